@@ -40,7 +40,6 @@
 
 mod bots;
 mod command_line;
-pub mod connect;
 pub mod host;
 mod launch;
 mod migrate;
@@ -51,5 +50,6 @@ pub use command_line::{main, main_with};
 #[doc(hidden)]
 pub use include_dir;
 pub use launch::{Launch, Page, Workload};
+pub use throng_client as connect;
 pub use throng_core::*;
 pub use throng_lobby as lobby;

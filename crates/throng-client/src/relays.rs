@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
+use throng_core::Game;
+use throng_core::client::Path;
+use throng_core::wire::hosted::RideId;
 use throng_net::{ConnectionId, Event, Target};
 
-use super::remote::decode_hashes;
-use super::{Player, Players, Transport};
-use crate::Game;
-use crate::client::Path;
-use crate::wire::hosted::RideId;
+use crate::remote::decode_hashes;
+use crate::{Player, Players, Transport};
 
 impl<G: Game> Player<G> {
-    pub(super) fn ride_on(&self, connection: ConnectionId) -> Option<RideId> {
+    pub(crate) fn ride_on(&self, connection: ConnectionId) -> Option<RideId> {
         self.rides.iter().find(|(_, id)| *id == connection).map(|&(ride, _)| ride)
     }
 
     /// Takes an event of a connection to a relay, and says whether it told of the avatar on a new tick.
-    pub(super) fn hear_relay(&mut self, ride: RideId, event: Event, now: Duration) -> bool {
+    pub(crate) fn hear_relay(&mut self, ride: RideId, event: Event, now: Duration) -> bool {
         match event {
             Event::Packet { bytes, .. } => return self.client.handle_relayed(now, ride, bytes) == Ok(true),
             Event::Closed { .. } => self.client.relay_closed(ride),
@@ -28,7 +28,7 @@ impl<G: Game> Player<G> {
 
 impl<G: Game> Players<G> {
     /// Sends the packet that a player's client has just made, by the paths that it chooses.
-    pub(super) fn route(&mut self, number: usize, now: Duration) {
+    pub(crate) fn route(&mut self, number: usize, now: Duration) {
         let Player { client, connection: Some(node), rides, .. } = &mut self.players[number] else { return };
         client.route(now, &self.packet, |path, packet| match path {
             Path::Node => self.pool.send(*node, packet),
@@ -38,7 +38,7 @@ impl<G: Game> Players<G> {
     }
 
     /// Opens and closes connections to relays until they are those that the client wants.
-    pub(super) fn follow_invitations(&mut self, number: usize) {
+    pub(crate) fn follow_invitations(&mut self, number: usize) {
         let Player { client, rides, transport, .. } = &mut self.players[number];
         for (_, id) in rides.extract_if(.., |(ride, _)| client.invitations().all(|it| it.ride != *ride)) {
             self.by_connection.remove(&id);

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use throng_core::Game;
+use throng_core::admission::Ticket;
+use throng_core::wire::message::Spare;
 use throng_lobby::api::{Admitted, Join, Joined};
 use throng_lobby::client::Error;
 
-use super::{Errand, LOBBIES_MAX, Players, Remote, Stage, Transport};
-use crate::Game;
-use crate::admission::Ticket;
-use crate::wire::message::Spare;
+use crate::{Errand, LOBBIES_MAX, Players, Remote, Stage, Transport};
 
 /// So that a crowd's tickets do not expire while its handshakes queue.
 const ERRANDS_MAX: usize = 256;
@@ -20,7 +20,7 @@ const UDP_PATIENCE: Duration = Duration::from_secs(2);
 const PROVEN_UDP_PATIENCE: Duration = Duration::from_secs(8);
 
 /// What comes back from the thread that does HTTP.
-pub(super) enum Answer {
+pub(crate) enum Answer {
     /// A lobby's answer to a player's wish.
     Joined(usize, Join, Result<Joined, Error>),
     /// The edge at a URL.
@@ -28,7 +28,7 @@ pub(super) enum Answer {
 }
 
 /// A ticket, and where it is good.
-pub(super) struct Pass {
+pub(crate) struct Pass {
     pub remote: Arc<Remote>,
     pub ticket: Ticket,
     pub certificate_hashes: Vec<[u8; 32]>,
@@ -38,7 +38,7 @@ pub(super) struct Pass {
 
 impl<G: Game> Players<G> {
     /// Takes a player's next step, if its time has come.
-    pub(super) fn pursue(&mut self, number: usize, now: Duration) {
+    pub(crate) fn pursue(&mut self, number: usize, now: Duration) {
         match self.players[number].errand {
             Errand::AskAt(at) if now >= at && self.errands < ERRANDS_MAX => self.ask(number),
             Errand::Dialling { transport: Transport::WebTransport, since, ref pass, .. } => {
@@ -54,7 +54,7 @@ impl<G: Game> Players<G> {
     }
 
     /// Replaces a player's errand, and returns the former.
-    pub(super) fn assign(&mut self, number: usize, errand: Errand) -> Errand {
+    pub(crate) fn assign(&mut self, number: usize, errand: Errand) -> Errand {
         let is_busy = |errand: &Errand| {
             usize::from(matches!(errand, Errand::Asking | Errand::Finding(_, Some(_)) | Errand::Dialling { .. }))
         };
@@ -75,7 +75,7 @@ impl<G: Game> Players<G> {
         });
     }
 
-    pub(super) fn answered(&mut self, number: usize, wish: Join, joined: Result<Joined, Error>, now: Duration) {
+    pub(crate) fn answered(&mut self, number: usize, wish: Join, joined: Result<Joined, Error>, now: Duration) {
         let player = &mut self.players[number];
         match joined {
             _ if !matches!(player.errand, Errand::Asking) => {}
@@ -116,7 +116,7 @@ impl<G: Game> Players<G> {
         }
     }
 
-    pub(super) fn dial(&mut self, number: usize, transport: Transport, pass: Box<Pass>, now: Duration) {
+    pub(crate) fn dial(&mut self, number: usize, transport: Transport, pass: Box<Pass>, now: Duration) {
         let target = match transport {
             Transport::WebTransport => pass.remote.webtransport(pass.certificate_hashes.clone()),
             Transport::WebSocket => pass.remote.websocket(),
@@ -130,7 +130,7 @@ impl<G: Game> Players<G> {
         }
     }
 
-    pub(super) fn dial_failed(&mut self, number: usize, cause: String, now: Duration) {
+    pub(crate) fn dial_failed(&mut self, number: usize, cause: String, now: Duration) {
         let Errand::Dialling { id, transport, pass, .. } = self.assign(number, Errand::None) else { return };
         self.close(id);
         match transport {
@@ -147,12 +147,12 @@ impl<G: Game> Players<G> {
     }
 
     /// A player who cannot reach the edge that a lobby chose asks to play on the lobby's own node.
-    pub(super) fn ask_for_here(&mut self, number: usize, cause: String, now: Duration) {
+    pub(crate) fn ask_for_here(&mut self, number: usize, cause: String, now: Duration) {
         self.players[number].wish.here = true;
         self.retry(number, cause, now, Duration::ZERO);
     }
 
-    pub(super) fn opened(&mut self, number: usize, now: Duration) {
+    pub(crate) fn opened(&mut self, number: usize, now: Duration) {
         let Errand::Dialling { id, transport, pass, .. } = self.assign(number, Errand::None) else { return };
         self.has_udp_worked |= transport == Transport::WebTransport;
         self.hang_up(number);
@@ -170,7 +170,7 @@ impl<G: Game> Players<G> {
         }
     }
 
-    pub(super) fn retry(&mut self, number: usize, cause: String, now: Duration, wait_min: Duration) {
+    pub(crate) fn retry(&mut self, number: usize, cause: String, now: Duration, wait_min: Duration) {
         let player = &mut self.players[number];
         let wait = wait_min + player.client.back_off(&mut self.rng);
         player.setback = Some(cause);
@@ -178,7 +178,7 @@ impl<G: Game> Players<G> {
         self.assign(number, Errand::AskAt(now + wait));
     }
 
-    pub(super) fn give_up(&mut self, number: usize, cause: String) {
+    pub(crate) fn give_up(&mut self, number: usize, cause: String) {
         self.assign(number, Errand::None);
         let player = &mut self.players[number];
         (player.setback, player.stage) = (Some(cause.clone()), Stage::Gone(cause));

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use throng_core::Game;
+use throng_core::wire::message::Spare;
 use throng_lobby::client::Error;
 
-use super::joining::{Answer, Pass};
-use super::remote::decode_hashes;
-use super::{Errand, Players, Remote};
-use crate::Game;
-use crate::wire::message::Spare;
+use crate::joining::{Answer, Pass};
+use crate::remote::decode_hashes;
+use crate::{Errand, Players, Remote};
 
 /// More than the nodes of any cluster. Past it they are looked up afresh.
 const EDGES_MAX: usize = 1024;
 
 impl<G: Game> Players<G> {
     /// Sets off for a player's spare edge, and says whether it had one. Any connection that it has stays meanwhile.
-    pub(super) fn take_spare(&mut self, number: usize, now: Duration) -> bool {
+    pub(crate) fn take_spare(&mut self, number: usize, now: Duration) -> bool {
         let player = &mut self.players[number];
         // It stays the way out of a connection that is still open, even if this try fails.
         let spare =
@@ -25,7 +25,7 @@ impl<G: Game> Players<G> {
     }
 
     /// Takes a ticket to the edge that it names. One from a lobby has a `zone`.
-    pub(super) fn set_off(&mut self, number: usize, spare: Spare, zone: Option<String>, now: Duration) {
+    pub(crate) fn set_off(&mut self, number: usize, spare: Spare, zone: Option<String>, now: Duration) {
         if let Some(Some(remote)) = self.edges.get(&spare.url) {
             return self.dial_edge(number, remote.clone(), spare, zone, now);
         }
@@ -41,7 +41,7 @@ impl<G: Game> Players<G> {
         self.assign(number, Errand::Finding(spare.into(), zone));
     }
 
-    pub(super) fn found(&mut self, url: String, found: Result<Arc<Remote>, Error>, now: Duration) {
+    pub(crate) fn found(&mut self, url: String, found: Result<Arc<Remote>, Error>, now: Duration) {
         if self.edges.len() > EDGES_MAX {
             self.edges.clear();
         }
@@ -73,7 +73,7 @@ impl<G: Game> Players<G> {
     }
 
     /// A player who still has a connection plays on, and the server will ask again.
-    pub(super) fn edge_failed(&mut self, number: usize, cause: String, now: Duration) {
+    pub(crate) fn edge_failed(&mut self, number: usize, cause: String, now: Duration) {
         let player = &mut self.players[number];
         if player.connection.is_some() && player.wish.zone.is_none() {
             player.setback = Some(cause);

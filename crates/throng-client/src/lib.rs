@@ -5,9 +5,9 @@
 //!
 //! ```no_run
 //! use std::time::{Duration, Instant};
-//! use throng::client::Client;
-//! use throng::connect::{Options, Pilot, Players, Remote, Stage};
-//! use throng::{Game, Input, Steer};
+//! use throng_client::{Options, Pilot, Players, Remote, Stage};
+//! use throng_core::client::Client;
+//! use throng_core::{Game, Input, Steer};
 //!
 //! struct Keyboard(Steer);
 //!
@@ -47,6 +47,11 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
+use throng_core::client::{Client, Happening, Parting, Status};
+use throng_core::wire::hosted::RideId;
+use throng_core::wire::message::Spare;
+use throng_core::{Game, Input, Rng};
+pub use throng_lobby as lobby;
 use throng_lobby::api::Join;
 pub use throng_net::Impairment;
 use throng_net::{ConnectionId, Counters, Event, Events, Pool};
@@ -54,11 +59,6 @@ use tokio::runtime::Runtime;
 
 use joining::{Answer, Pass};
 pub use remote::Remote;
-
-use crate::client::{Client, Happening, Parting, Status};
-use crate::wire::hosted::RideId;
-use crate::wire::message::Spare;
-use crate::{Game, Input, Rng};
 
 /// How often every player's timers are looked at.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(10);
@@ -196,7 +196,8 @@ impl<G: Game> Players<G> {
         self.runtime.block_on(call)
     }
 
-    pub(crate) fn runtime(&self) -> &Runtime {
+    /// The runtime that talks to lobbies, for calls that should not hold up play.
+    pub fn runtime(&self) -> &Runtime {
         &self.runtime
     }
 

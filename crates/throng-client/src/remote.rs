@@ -14,8 +14,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Remote {
     /// Its lobby, for registering and logging in.
     pub lobby: Client,
-    pub(super) trust: Option<Fingerprint>,
-    pub(crate) address: SocketAddr,
+    pub(crate) trust: Option<Fingerprint>,
+    /// Where it answered.
+    pub address: SocketAddr,
 }
 
 impl Remote {
@@ -30,16 +31,17 @@ impl Remote {
         }
     }
 
-    pub(crate) fn webtransport(&self, certificate_hashes: Vec<[u8; 32]>) -> Target {
+    /// How to reach it by WebTransport.
+    pub fn webtransport(&self, certificate_hashes: Vec<[u8; 32]>) -> Target {
         Target::WebTransport { address: self.address, certificate_hashes }
     }
 
-    pub(super) fn websocket(&self) -> Target {
+    pub(crate) fn websocket(&self) -> Target {
         Target::WebSocket { address: self.address, host: self.lobby.host().into(), tls: self.lobby.tls_config() }
     }
 }
 
 /// The certificate hashes that a node's message gives as hexadecimal text.
-pub(super) fn decode_hashes(hashes: &[String]) -> Vec<[u8; 32]> {
+pub(crate) fn decode_hashes(hashes: &[String]) -> Vec<[u8; 32]> {
     hashes.iter().filter_map(|hash| FromHex::from_hex(hash).ok()).collect()
 }
