@@ -5,14 +5,14 @@ import { Glide } from "./glide.js";
 import { LobbyError } from "./lobby.js";
 import { Protocol } from "./protocol.js";
 import { Rides } from "./rides.js";
+import { Roster } from "./roster.js";
 import { fromHex, openTransport } from "./transport.js";
 
 /** @import { Lobby } from "./lobby.js" */
 /** @import { Solid } from "./mover.js" */
-/** @import { Controls, Play, Predict, Welcome } from "./play.js" */
-/** @import { Body } from "./replica.js" */
-/** @import { Fields } from "./schema.js" */
+/** @import { Play, Predict, Welcome } from "./play.js" */
 /** @import { Transport, TransportName } from "./transport.js" */
+/** @import { Body, Controls, Game, Schema } from "./types.js" */
 /** @import { Visit } from "./visit.js" */
 
 /** @typedef {{ state: "queued" | "connecting" | "playing" | "resuming" | "closed", place?: number, reason?: string }} Status */
@@ -30,10 +30,14 @@ import { fromHex, openTransport } from "./transport.js";
  * @property {any} details The game's own.
  */
 /**
+ * @template {Game} G
  * @typedef {object} Listeners
  * @property {(status: Status) => void} status
  * @property {(zone: Zone) => void} zone On entering one, but not on resuming in the same.
- * @property {(event: Fields, source: Body) => void} event As `frame` reaches its tick.
+ * @property {(body: Body<G>) => void} enter A body came into view, as the player's own does. The object is kept current.
+ * @property {(body: Body<G>, before: Partial<G["body"]>) => void} change Its record changed, or the fields in `before` did.
+ * @property {(body: Body<G>) => void} leave
+ * @property {(event: G["event"], source: Body<G>) => void} event As `frame` reaches its tick.
  * @property {(notice: any) => void} notice
  * @property {(items: Record<string, number>) => void} inventory
  * @property {(reason: string) => void} rejected A command was not understood.
@@ -48,6 +52,8 @@ const FALLBACK_MEMORY_MS = 60_000;
 /** A first join starts no more tries this long after its first failure. */
 const RETRYING_MS_MAX = 10_000;
 const SERVERS_MAX = 16;
+/** Where nothing draws, as in Node, those who listen for bodies get a frame this often. */
+const UNDRAWN_MS_MAX = 50;
 /** About what IP, UDP and QUIC add to a packet. */
 const HEADER_BYTES = 56;
 
@@ -56,6 +62,12 @@ const sleep = (/** @type {number} */ ms) => new Promise((resolve) => setTimeout(
 /** @type {<Lengths extends number[]>(lengths: Lengths) => Lengths} */
 const metres = (lengths) => /** @type {any} */ (lengths.map((length) => length / 1000));
 
+/** The server would not have the player, and trying again would not help. Its schema may differ, for instance. */
+export class JoinError extends Error {
+  isPassing = false;
+}
+
+/** @template {Game} [G=Game] */
 export class Client {
   #lobby;
   /** @type {URL[]} The nodes that it knows of. The one whose lobby to ask comes first. */
@@ -85,9 +97,12 @@ export class Client {
   #place = "";
   /** @type {{ play: Play, glide: Glide } | null} What is drawn, which stays while the client resumes. */
   #shown = null;
+  /** @type {Roster | null} Kept once something listens for bodies. */
+  #roster = null;
+  #drawnAt = -Infinity;
   #counted;
   #relayedPackets = 0;
-  /** @type {() => Controls} Called about once a tick. */
+  /** @type {() => Controls<G>} Called about once a tick. */
   input = () => ({});
   /** @type {Status} */
   status = { state: "closed" };
@@ -96,14 +111,14 @@ export class Client {
 
   /**
    * @param {Lobby} lobby
-   * @param {{ transport?: TransportName, predict?: Predict }} [options] By default the client picks the transport, and
-   *   predicts by the shared mover.
+   * @param {{ schema?: Schema<G>, transport?: TransportName, predict?: Predict }} [options] By default the client takes
+   *   the first server's schema, picks the transport, and predicts by the shared mover.
    */
-  constructor(lobby, { transport, predict } = {}) {
+  constructor(lobby, { schema, transport, predict } = {}) {
     this.#lobby = lobby;
     this.#servers = [lobby.url];
     this.#wanted = transport;
-    this.#protocol = new Protocol((kind, content) => this.#message(kind, content), predict);
+    this.#protocol = new Protocol((kind, content) => this.#message(kind, content), predict, schema?.fingerprint);
     this.#counted = { at: seconds(), ...this.#protocol.totals };
   }
 
@@ -118,13 +133,15 @@ export class Client {
 
   /**
    * Adds a listener, and returns the function that removes it.
-   * @template {keyof Listeners} Name
+   * @template {keyof Listeners<G>} Name
    * @param {Name} name
-   * @param {Listeners[Name]} listener
+   * @param {Listeners<G>[Name]} listener
    */
   on(name, listener) {
     const listeners = this.#listeners.get(name) ?? new Set();
     this.#listeners.set(name, listeners.add(listener));
+    if (["enter", "change", "leave"].includes(name)) this.#roster ??= new Roster();
+    if (name === "enter") for (const body of this.#roster?.bodies ?? []) guarded(() => /** @type {Function} */ (listener)(body));
     return () => void listeners.delete(listener);
   }
 
@@ -143,7 +160,7 @@ export class Client {
 
   /**
    * Joins a zone, or moves to another. It resolves once the player is in it, or has left or joined elsewhere instead,
-   * and rejects if the lobby refuses. From then on the client resumes by itself after any drop.
+   * and rejects if the lobby or the server refuses. From then on the client resumes by itself after any drop.
    * @param {Destination} [destination] By default, where the player last was.
    * @returns {Promise<void>}
    */
@@ -173,7 +190,13 @@ export class Client {
     this.#hangUp();
     this.#shown = null;
     this.#place = "";
+    this.#tellOf([]);
     this.#report({ state: "closed", reason });
+  }
+
+  /** @param {Body[]} drawn */
+  #tellOf(drawn) {
+    for (const news of this.#roster?.update(drawn) ?? []) this.#emit(news[0], ...news.slice(1));
   }
 
   #hangUp() {
@@ -207,7 +230,7 @@ export class Client {
         if (pass) return await this.#connect(turn, pass, destination, arrived);
       } catch (error) {
         this.#servers.push(...this.#servers.splice(0, 1));
-        if (error instanceof LobbyError && !error.isPassing) throw error;
+        if ((error instanceof LobbyError || error instanceof JoinError) && !error.isPassing) throw error;
         // A first join soon gives up, with the cause. A player who was in keeps trying.
         if (arrived && (failures >= 4 || performance.now() > (failingSince ??= performance.now()) + RETRYING_MS_MAX)) throw error;
       }
@@ -294,7 +317,8 @@ export class Client {
           clearInterval(timer);
           if (!isCurrent() || !parting) return resolve(false);
           this.#hangUp();
-          if (!parting.isPassing) resolve(this.#close(parting.reason));
+          if (!parting.isPassing && arrived && !hasPlayed) reject(new JoinError(parting.reason));
+          else if (!parting.isPassing) resolve(this.#close(parting.reason));
           else if (!hasPlayed) reject(new Error(parting.reason));
           else if (!this.#isMoving) this.#resume({ zone, party });
         }),
@@ -351,6 +375,7 @@ export class Client {
       else this.#transport.send(packet);
     }
     this.#shown?.glide.aim(this.#shown.play.predicted.position, now);
+    if (this.#roster && now * 1000 > this.#drawnAt + UNDRAWN_MS_MAX) this.frame(now * 1000);
     if (now >= this.#counted.at + 1) this.#count(now);
   }
 
@@ -444,9 +469,11 @@ export class Client {
   /**
    * What to draw: the player's own avatar, predicted, and the other bodies a moment in the past, at `tick`.
    * @param {number} nowMs From `performance.now()` or `requestAnimationFrame`.
-   * @returns {{ me: Body | null, bodies: Body[], tick: number }}
+   * @returns {{ me: Body<G> | null, bodies: Body<G>[], tick: number }}
    */
   frame(nowMs) {
+    // Going back in time would have a body that has left enter again.
+    if (this.#roster) this.#drawnAt = nowMs = Math.max(nowMs, this.#drawnAt);
     if (!this.#shown) return { me: null, bodies: [], tick: 0 };
     const { play, glide } = this.#shown, { view, welcome } = play, tick = play.drawTime(nowMs / 1000);
     const [x, y, z] = metres(glide.at(nowMs / 1000));
@@ -456,7 +483,9 @@ export class Client {
     const due = view.events.filter(isDue);
     if (due.length > 0) view.events = view.events.filter((emitted) => !isDue(emitted));
     for (const { event, source, tick } of due) this.#emit("event", event, source.body.id === me.id ? me : view.draw(source, tick));
-    return { me, bodies: view.bodies(tick, me.id), tick };
+    const bodies = view.bodies(tick, me.id);
+    if (this.#roster && this.#shown) this.#tellOf([me, ...bodies]);
+    return { me, bodies, tick };
   }
 }
 

@@ -1,2 +1,6 @@
-export { Client } from "./client.js";
+export { Client, JoinError } from "./client.js";
 export { Lobby, LobbyError } from "./lobby.js";
+export * from "./types.js";
+
+/** @typedef {import("./client.js").Status} Status */
+/** @typedef {import("./client.js").Zone} Zone */

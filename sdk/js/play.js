@@ -20,11 +20,7 @@ import { View } from "./view.js";
  * @property {ZoneInfo} zone
  */
 
-/**
- * One tick of controls: `forward` and `strafe` (to the right) from -1 to 1, `yaw` and `pitch` in radians, `jump`, and
- * the fields of the game's `Action`. Whatever is left out has its default.
- * @typedef {{ forward?: number, strafe?: number, jump?: boolean, yaw?: number, pitch?: number } & Fields} Controls
- */
+/** @typedef {import("./types.js").Controls} Controls */
 
 /** @typedef {{ steer: Steer, action: number[], drawnAt: number, madeAt: number }} Input Controls as they travel. */
 /** @typedef {Pose & { fields: Fields }} Own A player's avatar, with its position in millimetres. */

@@ -1,6 +1,7 @@
 // A player's end of the protocol, with no I/O: the twin of `crates/throng-core/src/client`. Times are in seconds.
 
 import { Malformed, Reader, widen } from "./bits.js";
+import { fingerprint } from "./fingerprint.js";
 import { CLOSE, INPUTS_PENDING_MAX, KIND_BITS, Line, NUDGE, OPEN, PLAY, SESSION_BITS, hello } from "./line.js";
 import { PAUSE_MS_MAX } from "./patience.js";
 import { COUNTER_BITS, Play } from "./play.js";
@@ -29,7 +30,7 @@ const LOST = { reason: "the connection was lost", isPassing: true };
 /** @type {Parting} */
 const UNWELCOMED = { reason: "the server answers, but did not let the player into the zone in time", isPassing: true };
 /** @type {Parting} */
-const OTHER_GAME = { reason: "the server's game has changed: reload the page", isPassing: false };
+const OTHER_GAME = { reason: "the server's game has another schema than this client's: reload or update it", isPassing: false };
 /** @type {Parting[]} */
 const FAREWELLS = [
   { reason: "the ticket is unknown, used or expired", isPassing: true },
@@ -63,8 +64,8 @@ export class Protocol {
   #ticket = null;
   /** Whether the next hello only resumes what the player already had. */
   #isResuming = false;
-  /** The schemas of the first welcome, which the page's code is taken to be written for. */
-  #schemas = "";
+  /** Of the schemas that the page's code is written for: unless it says, those of the first welcome. */
+  #fingerprint;
   #sentAt = -Infinity;
   #polledAt = 0;
   /** For how long the page has run since the server was heard, and since more of a welcome came. */
@@ -83,8 +84,10 @@ export class Protocol {
   /**
    * @param {(kind: string, content: any) => void} onMessage Told of each message but those about records.
    * @param {Predict} [predict]
+   * @param {string} [expected] The fingerprint that a server's schemas must have.
    */
-  constructor(onMessage, predict) {
+  constructor(onMessage, predict, expected) {
+    this.#fingerprint = expected;
     this.#onMessage = onMessage;
     this.#predict = predict;
   }
@@ -280,7 +283,7 @@ export class Protocol {
       else if (kind === "spare") {
         if ((this.spare = content).is_urged) this.#onMessage("move", content);
       } else if (kind !== "welcome") this.#onMessage(kind, content);
-      else if ((this.#schemas ||= JSON.stringify(content.schemas)) !== JSON.stringify(content.schemas)) this.parting = OTHER_GAME;
+      else if ((this.#fingerprint ??= fingerprint(content.schemas)) !== fingerprint(content.schemas)) this.parting = OTHER_GAME;
       else this.#onMessage(kind, (this.play = new Play((this.#session.welcome = content), this.#predict)).welcome);
     }
   }

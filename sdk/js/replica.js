@@ -15,17 +15,7 @@
  * @property {number} gravity
  */
 
-/**
- * A body as it is drawn, in metres. The same object is reused from frame to frame.
- * @typedef {object} Body
- * @property {number} id
- * @property {number} x
- * @property {number} y
- * @property {number} z
- * @property {string} name From its record; empty until that has come.
- * @property {any} details The rest of its record, or null.
- * @property {any} fields The game's `Body`, by name.
- */
+/** @typedef {import("./types.js").Body} Body The same object is reused from frame to frame. */
 
 /** A client draws at most two ticks behind its newest snapshot, and one more entry gives the state before that. */
 const HISTORY = 4;

@@ -23,6 +23,9 @@ const WEBSOCKET_BYTES_QUEUED_MAX = 8 << 10;
 /** Closing a WebTransport throws away what it has not sent, such as the packet that gives up a seat. */
 const LINGER_MS = 250;
 
+/** What stands in where the runtime has no `WebSocket`. */
+export const platform = { WebSocket: globalThis.WebSocket };
+
 /** @param {string} hex */
 export function fromHex(hex) {
   return Uint8Array.from(hex.match(/../g) ?? [], (pair) => parseInt(pair, 16));
@@ -68,7 +71,7 @@ async function openWebTransport(server, hashes, { onPacket, onClose }) {
  * @returns {Promise<Transport>}
  */
 async function openWebSocket(server, { onPacket, onClose }) {
-  const socket = new WebSocket(`${server.protocol === "https:" ? "wss" : "ws"}://${server.host}/play`);
+  const socket = new (globalThis.WebSocket ?? platform.WebSocket)(`${server.protocol === "https:" ? "wss" : "ws"}://${server.host}/play`);
   socket.binaryType = "arraybuffer";
   await new Promise((resolve, reject) => {
     socket.onopen = resolve;
@@ -81,7 +84,7 @@ async function openWebSocket(server, { onPacket, onClose }) {
     name: "websocket",
     isBusy: () => socket.bufferedAmount > WEBSOCKET_BYTES_QUEUED_MAX,
     send(packet) {
-      if (socket.readyState === WebSocket.OPEN) socket.send(packet);
+      if (socket.readyState === socket.OPEN) socket.send(packet);
     },
     close: () => socket.close(),
   };

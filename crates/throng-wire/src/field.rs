@@ -1,6 +1,6 @@
 //! One field of a [`State`](crate::State), and the word that stands for its value on the wire.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::EntityId;
@@ -54,7 +54,7 @@ impl Kind {
 }
 
 /// Who is sent a field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Readers {
     /// Everyone who sees the body.

@@ -3,6 +3,7 @@
 mod angle;
 pub mod bits;
 pub mod block;
+pub mod described;
 pub mod exact;
 mod field;
 pub mod hosted;

@@ -1,5 +1,6 @@
 //! The Rust client, as a state machine. `sdk/js` is its twin.
 
+mod agreement;
 mod clock;
 mod play;
 mod replica;
@@ -17,6 +18,7 @@ use throng_wire::packet::{APPLIED_BITS, COUNTER_BITS, Down, Farewell, Hello, INP
 use throng_wire::stream::{Segment, Stream};
 use throng_wire::{EntityId, Input, Malformed, Schema, State};
 
+use agreement::Agreement;
 pub use play::{Own, Play};
 pub use rides::Path;
 use rides::Rides;
@@ -50,7 +52,7 @@ pub enum Parting {
     #[error(transparent)]
     Dismissed(Farewell),
     /// The server runs another game, or another version of it.
-    #[error("the server's game differs from this client's")]
+    #[error("the server's game has another schema than this client's: update the client")]
     OtherGame,
 }
 
@@ -111,6 +113,7 @@ struct Session<A> {
 /// hands over each packet, and after those and every few milliseconds sends what [`Client::poll_transmit`] gives.
 pub struct Client<G: Game> {
     schemas: Schemas,
+    agreement: Agreement,
     decodes_view: bool,
     status: Status,
     /// Whether the next hello only resumes what the player already had.
@@ -136,6 +139,7 @@ impl<G: Game> Client<G> {
     pub fn new(decodes_view: bool) -> Self {
         Self {
             schemas: crate::schemas::<G>(),
+            agreement: Agreement::Settled,
             decodes_view,
             status: Status::Parted(Parting::Lost),
             is_resuming: false,
@@ -305,27 +309,33 @@ impl<G: Game> Client<G> {
         Ok(has_own)
     }
 
+    fn decoded_view(&mut self) -> Option<&mut View<G>> {
+        self.play.as_mut().filter(|_| self.decodes_view).map(|play| &mut play.view)
+    }
+
     fn read_messages(&mut self, now: Duration) -> Result<(), Malformed> {
         while self.happenings.len() < HAPPENINGS_MAX
             && let Some(bytes) = self.session.stream.poll(MESSAGE_BYTES_MAX)?
         {
-            let view = self.play.as_mut().filter(|_| self.decodes_view).map(|play| &mut play.view);
             match serde_json::from_slice(&bytes) {
-                Ok(Message::Welcome(welcome)) if welcome.schemas == self.schemas.describe() => {
-                    self.play = Some(Play::new(self.session.welcome.insert(*welcome).clone()));
+                Ok(Message::Welcome(welcome)) if self.agrees_with(&welcome.schemas) => {
+                    self.play = Some(Play::new(self.session.welcome.insert(*welcome).clone(), &self.schemas));
                 }
                 Ok(Message::WelcomeBack(tick)) => {
-                    self.play = Some(Play::new(Welcome { tick, ..self.session.welcome.clone().ok_or(Malformed)? }));
+                    let welcome = Welcome { tick, ..self.session.welcome.clone().ok_or(Malformed)? };
+                    self.play = Some(Play::new(welcome, &self.schemas));
                 }
                 Err(error) if bytes.starts_with(br#"{"notice":"#) => {
                     self.happenings.push_back(Happening::UnreadableNotice(error.to_string()));
                 }
                 Ok(Message::Welcome(_)) | Err(_) => self.status = Status::Parted(Parting::OtherGame),
                 Ok(Message::Records(records)) => {
-                    view.into_iter().for_each(|view| view.records.extend(records.iter().cloned()))
+                    self.decoded_view().into_iter().for_each(|view| view.records.extend(records.iter().cloned()))
                 }
                 Ok(Message::Forget(ids)) => {
-                    view.into_iter().for_each(|view| ids.iter().for_each(|id| drop(view.records.remove(id))))
+                    if let Some(view) = self.decoded_view() {
+                        ids.iter().for_each(|id| drop(view.records.remove(id)));
+                    }
                 }
                 Ok(Message::Inventory(items)) => self.inventory = items,
                 Ok(Message::Travel(zone)) => self.happenings.push_back(Happening::Travel(zone)),

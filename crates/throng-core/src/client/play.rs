@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use throng_wire::bits::{Reader, widen};
-use throng_wire::message::Welcome;
+use throng_wire::message::{Schemas, Welcome};
 use throng_wire::packet::COUNTER_BITS;
 use throng_wire::{Input, Malformed, Pose, Schema, State};
 
@@ -47,13 +47,13 @@ pub struct Play<G: Game> {
 }
 
 impl<G: Game> Play<G> {
-    pub(super) fn new(welcome: Welcome) -> Self {
+    pub(super) fn new(welcome: Welcome, schemas: &Schemas) -> Self {
         Self {
             terrain: Terrain::new(welcome.zone.clone()),
-            view: View::new(welcome.zone.clone()),
+            view: View::new(welcome.zone.clone(), schemas.clone()),
             tick: welcome.tick,
             told: None,
-            predicted: Own::default(),
+            predicted: Own { pose: Pose::default(), body: G::Body::from_words(&schemas.body.defaults) },
             clock: Clock::new(welcome.tick_rate),
             input_tick: 0,
             has_surplus: false,
@@ -89,7 +89,7 @@ impl<G: Game> Play<G> {
         schema: &Schema,
         pending: impl Iterator<Item = &'a Input<G::Action>>,
     ) -> Result<(), Malformed> {
-        let before = self.told.map(|(_, own)| own).unwrap_or_default();
+        let before = self.told.map_or(self.predicted, |(_, own)| own);
         self.has_surplus = reader.flag();
         let pose = if reader.flag() { Pose::read(reader, &self.welcome.zone) } else { before.pose };
         let mut words = before.body.to_words();

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use throng_wire::{Kind, Motion, Point, State};
+use throng_wire::{Field, Kind, Motion, Point, State};
 
 /// A client draws at most two ticks behind its newest snapshot, and one more entry gives the state before that.
 const HISTORY: usize = 4;
@@ -49,8 +49,8 @@ pub(super) struct Replica<B> {
 }
 
 impl<B: State> Replica<B> {
-    pub fn new(motion: Motion, tick: u64) -> Self {
-        let (motions, bodies) = (Timeline::new(motion.tick, motion), Timeline::new(tick, B::default()));
+    pub fn new(motion: Motion, tick: u64, defaults: &[u64]) -> Self {
+        let (motions, bodies) = (Timeline::new(motion.tick, motion), Timeline::new(tick, B::from_words(defaults)));
         Self { pages: 0, grouped_pages: 0, left_at: 0, motions, bodies, events: (0, 0) }
     }
 
@@ -88,13 +88,13 @@ impl<B: State> Replica<B> {
     }
 
     /// Its state, with floats and angles blended `fraction` of the way from `tick` to the next.
-    pub fn body(&self, tick: u64, fraction: f64) -> B {
+    pub fn body(&self, tick: u64, fraction: f64, fields: &[Field]) -> B {
         let (from, to) = (self.bodies.at(tick), self.bodies.at(tick + 1));
         if from == to || fraction == 0.0 {
             return from;
         }
         let mut words = from.to_words();
-        for ((word, to), field) in words.iter_mut().zip(to.to_words()).zip(B::FIELDS) {
+        for ((word, to), field) in words.iter_mut().zip(to.to_words()).zip(fields) {
             let towards = |by: i64| word.wrapping_add_signed((by as f64 * fraction).round() as i64);
             let by = to.wrapping_sub(*word) as i64;
             *word = match field.kind {

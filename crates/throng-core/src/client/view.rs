@@ -49,8 +49,7 @@ pub struct View<G: Game> {
 }
 
 impl<G: Game> View<G> {
-    pub(super) fn new(zone: Arc<ZoneInfo>) -> Self {
-        let schemas = crate::schemas::<G>();
+    pub(super) fn new(zone: Arc<ZoneInfo>, schemas: Schemas) -> Self {
         Self {
             public_fields: schemas.body.readable_by(Readers::Everyone),
             group_fields: schemas.body.readable_by(Readers::Group),
@@ -78,7 +77,7 @@ impl<G: Game> View<G> {
         (replica.pages > 0 || tick < replica.left_at).then(|| Drawn {
             id,
             position: replica.position(tick, fraction, self.zone.gravity()),
-            body: replica.body(tick, fraction),
+            body: replica.body(tick, fraction, self.schemas.body.fields),
             record: self.records.get(&id).map(Arc::as_ref),
         })
     }
@@ -146,7 +145,7 @@ impl<G: Game> View<G> {
             match (entry, self.replicas.get_mut(&slots[slot])) {
                 (Entry::Enter { id, motion, fields }, _) => {
                     released.push(std::mem::replace(&mut slots[slot], id));
-                    let replica = self.replicas.entry(id).or_insert_with(|| Replica::new(motion, tick));
+                    let replica = self.replicas.entry(id).or_insert_with(|| Replica::new(motion, tick, defaults));
                     replica.pages += 1;
                     replica.grouped_pages += u32::from(grouped);
                     replica.steer(motion, tick);

@@ -172,7 +172,8 @@ impl<G: Game> Client<G> {
             let records = self.play.as_mut().filter(|_| visit.is_welcomed).map(|play| &mut play.view.records);
             match (serde_json::from_slice::<Message<()>>(&bytes).map_err(|_| Malformed)?, records) {
                 (Message::WelcomeBack(tick @ ..TICK_MAX), None) => {
-                    self.play = Some(Play::new(Welcome { tick, ..self.session.welcome.clone().ok_or(Malformed)? }));
+                    let welcome = Welcome { tick, ..self.session.welcome.clone().ok_or(Malformed)? };
+                    self.play = Some(Play::new(welcome, &self.schemas));
                     visit.is_welcomed = true;
                 }
                 (Message::Records(more), Some(records)) if records.len() < RECORDS_MAX => {
