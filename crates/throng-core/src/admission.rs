@@ -59,6 +59,8 @@ pub enum Order {
     Open(Instance),
     /// Stop an instance that is empty and that no ticket leads to.
     Close(Instance),
+    /// About chat, friends or parties.
+    Social(crate::social::Order),
 }
 
 /// From a node to the lobby.
@@ -79,10 +81,13 @@ pub enum Report {
         /// With no load.
         unloaded: Duration,
     },
-    /// All the seats on a node's edge. In a cluster, the registrar and its deputy get each node's every few seconds.
+    /// All the seats on a node's edge. In a cluster, the registrar and its deputy get each node's every few seconds,
+    /// and the other lobbies as they start and then by turns.
     Roster(NodeId, Vec<(EntityId, Instance)>),
     /// What another node's lobby said with [`Order::Tell`].
     Note(String),
+    /// About chat, friends or parties.
+    Social(crate::social::Report),
     /// The cluster has changed.
     #[serde(skip)]
     Atlas(Arc<Atlas>),

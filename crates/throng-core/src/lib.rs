@@ -16,6 +16,7 @@ mod game;
 pub mod hosting;
 pub mod jobs;
 pub mod node;
+pub mod social;
 pub mod storage;
 pub mod world;
 

@@ -4,6 +4,7 @@
 //! every tick that each body has one owner, and on request that views have converged and items are conserved. The same
 //! seed always gives the same run.
 
+mod chat;
 mod checks;
 mod driver;
 mod hosts;

@@ -1,4 +1,5 @@
-//! Packets of kind 0: those that a client exchanges with a host, and its note to the node. The first byte names each.
+//! Packets of kind 0: those that a client exchanges with a host, and those for the node that no host may carry.
+//! The first byte names each.
 
 use crate::{Malformed, PACKET_BYTES_MAX};
 
@@ -11,6 +12,7 @@ const NOTE: u8 = 2 << 2;
 const BOARD: u8 = 3 << 2;
 const SEALED: u8 = 4 << 2;
 const TESTIMONY: u8 = 5 << 2;
+pub(crate) const TALK: u8 = 6 << 2;
 
 /// A node's name for one player's stay on one relay.
 pub type RideId = u16;
@@ -44,6 +46,8 @@ pub enum Hosted<'a> {
     Note(Note),
     /// From a client to the node: a [`Testimony`](crate::visit::Testimony).
     Testimony(&'a [u8]),
+    /// Between a client and the node: a segment of the [social](crate::social) stream.
+    Talk(&'a [u8]),
     /// From a client to a host, until it hears from it.
     Board(Pass),
     /// A Play or a Snapshot, between a client and its relay.
@@ -71,6 +75,7 @@ impl<'a> Hosted<'a> {
                 Ok(Self::Note(Note { consents: flags & 1 == 1, ended }))
             }
             [TESTIMONY, ref rest @ ..] => Ok(Self::Testimony(rest)),
+            [TALK, ref rest @ ..] => Ok(Self::Talk(rest)),
             [BOARD, ref pass @ ..] => pass.try_into().map(Self::Board).map_err(|_| Malformed),
             [SEALED, low, high, ref rest @ ..] => {
                 let (private, shared) =
@@ -92,6 +97,7 @@ impl<'a> Hosted<'a> {
                 write(&[&[NOTE, verdict << 1 | u8::from(consents)], &ride.to_le_bytes()]);
             }
             Self::Testimony(rest) => write(&[&[TESTIMONY], rest]),
+            Self::Talk(rest) => write(&[&[TALK], rest]),
             Self::Board(pass) => write(&[&[BOARD], &pass]),
             Self::Sealed { private, shared } => {
                 write(&[&[SEALED], &(private.len() as u16).to_le_bytes(), private, shared])

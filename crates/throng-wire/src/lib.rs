@@ -15,6 +15,7 @@ pub mod packet;
 mod point;
 pub mod prefetch;
 mod schema;
+pub mod social;
 pub mod stream;
 mod value;
 pub mod visit;

@@ -5,6 +5,7 @@ mod clock;
 mod play;
 mod replica;
 mod rides;
+mod talk;
 mod view;
 mod visit;
 
@@ -12,7 +13,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use throng_wire::bits::{Reader, Writer, widen};
-use throng_wire::hosted::PLAY_BYTES_MAX;
+use throng_wire::hosted::{Hosted, PLAY_BYTES_MAX};
 use throng_wire::message::{COMMAND_BYTES_MAX, MESSAGE_BYTES_MAX, Message, Schemas, Spare, Welcome};
 use throng_wire::packet::{APPLIED_BITS, COUNTER_BITS, Down, Farewell, Hello, INPUTS_PENDING_MAX, Receipts, Up};
 use throng_wire::stream::{Segment, Stream};
@@ -22,10 +23,12 @@ use agreement::Agreement;
 pub use play::{Own, Play};
 pub use rides::Path;
 use rides::Rides;
+pub use talk::Unsayable;
 pub use view::{Drawn, View};
 use visit::Visiting;
 
 use crate::admission::Ticket;
+use crate::social::{Contacts, News};
 use crate::{Game, Rng};
 
 /// How long the client waits for an answer before it says hello, or asks for a snapshot, again.
@@ -90,6 +93,8 @@ pub enum Happening<E, N> {
     Move,
     /// A command was not understood, for this reason.
     Rejected(String),
+    /// A line of chat, or news of friends and the party.
+    Social(News),
 }
 
 /// A command that cannot be sent.
@@ -102,6 +107,7 @@ pub struct Unsendable;
 struct Session<A> {
     id: u64,
     stream: Stream,
+    talk: Stream,
     welcome: Option<Welcome>,
     /// The inputs that the server has not applied, each with when it was made.
     pending: VecDeque<(Input<A>, Duration)>,
@@ -122,6 +128,7 @@ pub struct Client<G: Game> {
     session: Session<G::Action>,
     play: Option<Play<G>>,
     inventory: BTreeMap<String, u64>,
+    contacts: Contacts,
     spare: Option<Spare>,
     rides: Rides,
     happenings: VecDeque<Happening<G::Event, G::Notice>>,
@@ -147,6 +154,7 @@ impl<G: Game> Client<G> {
             session: Session::default(),
             play: None,
             inventory: BTreeMap::new(),
+            contacts: Contacts::default(),
             spare: None,
             rides: Rides::default(),
             happenings: VecDeque::new(),
@@ -234,6 +242,9 @@ impl<G: Game> Client<G> {
 
     /// Takes a packet, and says whether it told of the avatar on a new tick.
     pub fn handle_packet(&mut self, now: Duration, packet: &[u8]) -> Result<bool, Malformed> {
+        if let Ok(Hosted::Talk(bytes)) = Hosted::read(packet) {
+            return self.handle_talk(now, bytes).map(|()| false);
+        }
         match (Down::read(packet)?, self.status) {
             (Down::Accept { session }, Status::Greeting(_)) => {
                 // Commands given before the first connection are kept.

@@ -144,6 +144,7 @@ impl<G: Game> Client<G> {
             self.rides.end(id, Verdict::Left);
         }
 
+        self.route_talk(now, &mut send);
         let is_away = self.route_visit(now, packet, &mut send);
         let (is_joining, is_visiting) = (self.play.is_none(), self.is_visiting());
         let Rides { consents, rides, ended, note_due_at, buffers: [sealed, wrapped] } = &mut self.rides;

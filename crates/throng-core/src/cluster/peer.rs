@@ -69,6 +69,8 @@ pub(crate) enum Peer<G: Game> {
     /// The session, encoded, if the sender had it.
     Yielded(EntityId, Option<Bytes>),
     Job(crate::jobs::Note),
+    /// A line of chat.
+    Speech(Box<crate::node::social::Speech<G>>),
     /// For the lobby.
     Report(Report),
     /// For the controller.

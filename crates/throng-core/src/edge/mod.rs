@@ -11,6 +11,7 @@ mod records;
 mod seat;
 mod session;
 mod steering;
+mod talk;
 mod tickets;
 mod viewer;
 mod visits;
@@ -89,6 +90,7 @@ pub(crate) struct Edge<G: Game> {
     accepted_count: u64,
     boards: Slab<Board<G>>,
     snapshot: Snapshot,
+    talkers: talk::Talkers,
     /// Each seat that was taken, moved or given up.
     pub reports: Vec<Report>,
     /// The last feeds of seats that were given up, each with the node that their avatar was on.
@@ -118,6 +120,7 @@ impl<G: Game> Edge<G> {
             accepted_count: 0,
             boards: Slab::new(),
             snapshot: Snapshot::default(),
+            talkers: Default::default(),
             reports: Vec::new(),
             farewells: Vec::new(),
             wanted_sessions: Vec::new(),
@@ -290,6 +293,7 @@ impl<G: Game> Edge<G> {
         seat.link.insert(Link::new(connection, hello.ticket, now, self.options.player_bytes_per_s_max)).has_moved =
             has_moved;
         self.by_connection.insert(connection, index);
+        self.talkers.resume(account);
         out.send(connection, &Down::accept(seat.session.id));
     }
 

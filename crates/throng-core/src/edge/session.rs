@@ -37,6 +37,7 @@ pub(super) struct Session<A> {
     pub welcomed_to: Option<PlotId>,
     /// Whether the client has been invited to a host, and not called home.
     pub is_visiting: bool,
+    pub talk: Option<Box<super::talk::Talk>>,
     welcome_bytes: usize,
     inputs: Tail<Input<A>>,
     commands: Tail<Bytes>,

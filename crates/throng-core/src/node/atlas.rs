@@ -1,5 +1,6 @@
 //! What a node tells its lobby of the cluster.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::game::Stage;
 use crate::world::Placement;
 use crate::{Game, Rng};
 
-/// How often the lobbies that place joiners are told of every seat, since a link may have lost a report.
+/// How often lobbies are told of every seat, since a link may have lost a report.
 const ROSTER_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The cluster as one node sees it: which nodes take players, and which of them steps each place.
@@ -55,10 +56,17 @@ impl<G: Game> Node<G> {
             return;
         }
         let edges = Vec::from_iter(self.table.active().filter(|&node| !self.is_silent(node, SILENCE_MAX)));
+        let told = self.steward.atlas.as_ref().map_or(&[][..], |told| &told.edges);
+        let mut readers = BTreeSet::from_iter(edges.iter().filter(|&node| *node != self.id && !told.contains(node)));
         if self.tick.is_multiple_of(self.ticks(ROSTER_INTERVAL)) {
+            // The registrar and its deputy place joiners by it. The others only tell friends, so they take turns.
+            let turn = (self.tick / self.ticks(ROSTER_INTERVAL) + self.id) as usize % edges.len().max(1);
+            readers.extend(edges.iter().take(2).chain(edges.get(turn)).chain([&self.id]));
+        }
+        if !readers.is_empty() {
             let seats = self.edge.admissions().map(|admission| (admission.account, admission.instance.clone()));
             let roster = Peer::<G>::Report(Report::Roster(self.id, seats.collect()));
-            edges.iter().take(2).for_each(|&node| self.post.send(node, &roster));
+            readers.into_iter().for_each(|&node| self.post.send(node, &roster));
         }
         if self
             .steward

@@ -7,6 +7,7 @@ use throng_plan::map::Peer;
 use throng_wire::Malformed;
 use throng_wire::bits::Reader;
 use throng_wire::hosted::Hosted;
+use throng_wire::social::read_segment;
 use throng_wire::visit::Testimony;
 
 use super::{Connection, Node, Options, Outlet};
@@ -86,6 +87,7 @@ impl<G: Game> Node<G> {
             }
             Hosted::Note(_) => {}
             Hosted::Testimony(bytes) => self.hear_testimony(connection, Testimony::read(&mut Reader::new(bytes))?),
+            Hosted::Talk(bytes) => self.edge.handle_talk(now, connection, read_segment(bytes)?),
             Hosted::Link(bytes) => {
                 let mut batch =
                     hosts.handle_packet(now, connection, bytes, || self.edge.release_stranger(connection))?;
@@ -152,5 +154,6 @@ impl<G: Game> Node<G> {
         let (is_cut_off, relays) = (self.is_cut_off(), &mut self.hosting.relays);
         self.edge.send(now, out, |connection, snapshot| is_cut_off || relays.divert(connection, snapshot));
         relays.flush(out);
+        self.send_talk(now, out);
     }
 }

@@ -14,6 +14,7 @@ mod neighbours;
 mod peers;
 mod plots;
 mod restoring;
+pub(crate) mod social;
 mod steward;
 mod succession;
 mod thinking;
@@ -257,6 +258,7 @@ impl<G: Game> Node<G> {
             Order::Tell(node, text) => self.post.send(node, &Peer::<G>::Report(Report::Note(text))),
             Order::Open(instance) => self.steward.want(instance, true),
             Order::Close(instance) => self.steward.want(instance, false),
+            Order::Social(order) => self.handle_social(order),
         }
     }
 

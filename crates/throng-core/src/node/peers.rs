@@ -70,6 +70,7 @@ impl<G: Game> Node<G> {
                 self.post.send(from, &Peer::<G>::Yielded(account, session));
             }
             Peer::Yielded(account, session) => self.edge.seat_newcomer(now, account, session, out),
+            Peer::Speech(speech) => self.hear_speech(&speech),
             Peer::Job(note) => self.hear_of_job(from, note),
             Peer::Report(Report::Barred(account)) => self.hosting.hosts.honour_bar(account),
             Peer::Report(report) => {

@@ -400,13 +400,15 @@ fn a_host_sees_no_chat_no_items_no_tickets_and_no_seed() {
     sim.add_host(None);
     let has_seen = eavesdrop(&mut sim);
     until_hosted(&mut sim, PLAYERS);
-    sim.players[0].bot = None;
-    let secret = "for \"my\" ears only";
-    order(&mut sim, 0, Command::Echo(secret.into()));
+    for (player, x) in [10.0, 20.0, 80.0, 80.0, 80.0, 80.0].into_iter().enumerate() {
+        sim.players[player].bot = None;
+        order(&mut sim, player, Command::Teleport(Point::metres(x, 80.0, 0.0)));
+    }
     order(&mut sim, 1, Command::Grant(7));
     order(&mut sim, 1, Command::Rename("a public name".into()));
     sim.run(secs(1));
-    assert_eq!((notices(&sim, 0), visitors(&sim)), (vec![secret], PLAYERS));
+    assert_eq!(crate::chat::hearers(&mut sim, 0, social::Channel::Near), [0, 1]);
+    assert_eq!((crate::chat::hearers(&mut sim, 0, social::Channel::Zone).len(), visitors(&sim)), (PLAYERS, PLAYERS));
     assert_eq!([0, 1].map(|player| sim.players[player].client.inventory()["gold"]), [5, 7]);
 
     assert!(has_seen(b"a public name") && !has_seen(b"ears only") && !has_seen(b"gold"));

@@ -2,6 +2,7 @@
 
 extern crate throng_core as throng;
 
+mod chat;
 mod cluster;
 mod cluster_faults;
 mod cluster_troubles;

@@ -142,7 +142,7 @@ fn when_a_relay_dies_its_players_are_playing_again_within_half_a_second() {
 }
 
 #[test]
-fn a_relay_sees_no_chat_no_private_field_and_no_hidden_body() {
+fn a_relay_sees_no_notice_no_private_field_and_no_hidden_body() {
     let mut sim = riding();
     let seen = Rc::new(RefCell::new(Vec::new()));
     let log = seen.clone();
@@ -176,6 +176,25 @@ fn a_relay_sees_no_chat_no_private_field_and_no_hidden_body() {
     }));
     sim.run(secs(1));
     assert!(relayed(&sim) > 0 && sees(&sim, 0, 1).is_some());
+}
+
+#[test]
+fn chat_does_not_pass_through_a_relay_even_sealed() {
+    let (mut sim, sealed) = (riding(), Rc::new(RefCell::new(0)));
+    sim.players.iter_mut().for_each(|player| player.bot = None);
+    let total = sealed.clone();
+    sim.hosts[0].meddler = Some(Box::new(move |_, packet| {
+        if let Ok(Hosted::Sealed { private, .. }) = Hosted::read(packet) {
+            *total.borrow_mut() += private.len();
+        }
+        vec![packet.to_vec()]
+    }));
+    sim.run(secs(2));
+    let (in_silence, text) = (sealed.take(), "a".repeat(1000));
+    sim.players.iter_mut().for_each(|player| player.client.say(social::Channel::Zone, &text).unwrap());
+    sim.run(secs(2));
+    assert!((0..PLAYERS).all(|player| crate::chat::lines(&sim, player).len() == PLAYERS) && relayed(&sim) == PLAYERS);
+    assert!((1..in_silence + text.len()).contains(&sealed.take()));
 }
 
 fn flip_last_bit(packet: &[u8]) -> Vec<Vec<u8>> {

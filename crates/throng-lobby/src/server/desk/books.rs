@@ -85,7 +85,7 @@ impl Books {
                 self.seating.seat(account.0, instance, edge, &mut self.matchmaker);
             }
             Report::Left(account) => self.seating.leave(account.0, &mut self.matchmaker),
-            Report::Barred(_) => {}
+            Report::Barred(_) | Report::Social(_) => {}
             Report::Roster(edge, seats) => {
                 self.seating.check(edge, seats, &mut self.matchmaker);
                 if let Some(atlas) = self.atlas.as_ref().filter(|atlas| atlas.me == edge) {

@@ -1,0 +1,172 @@
+//! Each seat's second stream, for chat, friends and parties. Its packets never go by way of a host.
+//!
+//! Only the seats whose streams have something to do are looked at, so silence costs nothing.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use throng_wire::EntityId;
+use throng_wire::social::{NEWS_BYTES_MAX, REQUEST_BYTES_MAX, write_packet};
+use throng_wire::stream::{Segment, Stream};
+
+use super::link::Phase;
+use super::seat::Seat;
+use super::{Connection, Edge, Outlet};
+use crate::game::guarded;
+use crate::social::{Encoded, Hearers, Report};
+use crate::world::Scene;
+use crate::{Audience, Game, Seen};
+
+/// A player for whom this much waits misses lines to a crowd, which leaves room for those meant for them.
+const CROWD_BACKLOG_BYTES_MAX: usize = 16 << 10;
+const LINE_BACKLOG_BYTES_MAX: usize = 64 << 10;
+/// A client acknowledges along with its next Play, which may be this late.
+const ANSWER_DELAY_MAX: Duration = Duration::from_millis(200);
+
+/// The part of a session that is made when first needed.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Talk {
+    stream: Stream,
+    /// In order.
+    muted: Vec<EntityId>,
+}
+
+/// The accounts whose streams may have something to read, send or send again.
+#[derive(Default)]
+pub(super) struct Talkers(BTreeSet<EntityId>);
+
+impl Talkers {
+    /// Carries on with a stream that has a new connection.
+    pub fn resume(&mut self, account: EntityId) {
+        self.0.insert(account);
+    }
+
+    fn talk<'a, G: Game>(&mut self, seat: &'a mut Seat<G>) -> &'a mut Talk {
+        self.0.insert(seat.admission.account);
+        seat.session.talk.get_or_insert_default()
+    }
+}
+
+impl Talk {
+    fn tell(&mut self, news: &Encoded, backlog_max: usize) {
+        if self.stream.backlog() <= backlog_max {
+            self.stream.send(&news.0);
+        }
+    }
+
+    fn hear(&mut self, speaker: EntityId, line: &Encoded, backlog_max: usize) {
+        if self.muted.binary_search(&speaker).is_err() {
+            self.tell(line, backlog_max);
+        }
+    }
+}
+
+impl<G: Game> Edge<G> {
+    /// Takes a segment that came on a connection.
+    pub fn handle_talk(&mut self, now: Duration, connection: Connection, segment: Segment) {
+        match self.by_connection.get(&connection) {
+            Some(&seat) => self.talkers.talk(&mut self.seats[seat]).stream.handle(segment, now, REQUEST_BYTES_MAX),
+            None => self.counters.stale_packets += 1,
+        }
+    }
+
+    pub fn set_muted(&mut self, account: EntityId, mut muted: Vec<EntityId>) {
+        muted.sort_unstable();
+        if let Some(&seat) = self.by_account.get(&account) {
+            self.talkers.talk(&mut self.seats[seat]).muted = muted;
+        }
+    }
+
+    pub fn tell_news(&mut self, accounts: &[EntityId], news: &Encoded) {
+        for &seat in accounts.iter().filter_map(|account| self.by_account.get(account)) {
+            self.talkers.talk(&mut self.seats[seat]).tell(news, NEWS_BYTES_MAX);
+        }
+    }
+
+    /// A seated player's avatar as they were last told of it, unless they are visiting a host.
+    fn viewing<'a>(boards: &'a slab::Slab<super::Board<G>>, seat: &Seat<G>) -> Option<&'a Seen<G>> {
+        let Phase::Viewing(viewer) = seat.link.as_ref()?.phase else { return None };
+        boards[seat.board?].viewers[viewer].me.as_ref()
+    }
+
+    /// A speaker's avatar, in the instance whose scene this is.
+    pub fn speaker(&self, account: EntityId, (board, scene): (usize, &Scene<G>)) -> Option<Seen<G>> {
+        let seat = Some(&self.seats[*self.by_account.get(&account)?]).filter(|seat| seat.board == Some(board))?;
+        scene.avatars().find(|avatar| avatar.id == account).or_else(|| Self::viewing(&self.boards, seat)).cloned()
+    }
+
+    /// Gives a line to its hearers on this edge. One to those near needs the speaker's avatar, and the instance's board
+    /// and scene.
+    pub fn deliver_line(
+        &mut self,
+        game: &G,
+        (speaker, hearers, line): (EntityId, &Hearers, &Encoded),
+        place: Option<(&Seen<G>, (usize, &Scene<G>))>,
+    ) {
+        match (hearers, place) {
+            (Hearers::Players(accounts), _) => {
+                for &seat in accounts.iter().filter_map(|account| self.by_account.get(account)) {
+                    self.talkers.talk(&mut self.seats[seat]).hear(speaker, line, LINE_BACKLOG_BYTES_MAX);
+                }
+            }
+            (Hearers::Zone(instance), _) => {
+                for (_, seat) in &mut self.seats {
+                    // One who has only just come may not have their mutes yet.
+                    let has_arrived = seat.session.talk.is_some() || seat.board.is_some();
+                    if has_arrived && seat.admission.instance == *instance {
+                        self.talkers.talk(seat).hear(speaker, line, CROWD_BACKLOG_BYTES_MAX);
+                    }
+                }
+            }
+            (&Hearers::Near(_, earshot), Some((body, (board, scene)))) => {
+                let earshot = (earshot as f32).min(self.boards[board].stage.zone.view_radius);
+                let is_near = |avatar: &&Seen<G>| avatar.position.distance(body.position) <= earshot;
+                // The scene has the avatars that this node steps, and viewers have those that others do.
+                let stepped = FxHashMap::from_iter(scene.avatars().filter(is_near).map(|avatar| (avatar.id, avatar)));
+                for (_, seat) in self.seats.iter_mut().filter(|(_, seat)| seat.board == Some(board)) {
+                    let avatar = stepped.get(&seat.admission.account).copied();
+                    let avatar = avatar.or_else(|| Self::viewing(&self.boards, seat).filter(is_near));
+                    if avatar.is_some_and(|avatar| may_see(game, avatar, body)) {
+                        self.talkers.talk(seat).hear(speaker, line, CROWD_BACKLOG_BYTES_MAX);
+                    }
+                }
+            }
+            (Hearers::Near(..), None) => {}
+        }
+    }
+
+    /// Takes one request from each stream that has any, and sends one packet for each that has anything to say.
+    pub fn send_talk(&mut self, now: Duration, out: &mut impl Outlet, mut report: impl FnMut(Report)) {
+        let mut packet = Vec::new();
+        self.talkers.0.retain(|account| {
+            let Some(&seat) = self.by_account.get(account) else { return false };
+            let Seat { link: Some(link), session, admission, .. } = &mut self.seats[seat] else { return false };
+            let Some(Talk { stream, .. }) = session.talk.as_deref_mut() else { return false };
+            if link.phase == Phase::Accepting {
+                return true;
+            }
+            let polled = stream.poll(REQUEST_BYTES_MAX);
+            session.is_overrun |= polled.is_err();
+            let has_asked = polled.ok().flatten().map(|json| report(Report::Asked(admission.clone(), json.into())));
+            let patience = link.budget.round_trip * 3 / 2 + ANSWER_DELAY_MAX;
+            if !out.is_backed_up(link.connection) && write_packet(stream, now, patience, &mut packet) {
+                out.send(link.connection, &packet);
+            }
+            has_asked.is_some() || stream.backlog() > 0 || stream.has_news()
+        });
+    }
+}
+
+fn may_see<G: Game>(game: &G, viewer: &Seen<G>, body: &Seen<G>) -> bool {
+    viewer.id == body.id
+        || match body.audience {
+            Audience::Everyone => true,
+            Audience::Group => body.group != 0 && body.group == viewer.group,
+            Audience::Player(player) => player == viewer.id,
+            // The board asks the same on every tick, and reports a panic.
+            Audience::Chosen => guarded(|| game.shows(body, viewer)).unwrap_or(false),
+            Audience::Nobody => false,
+        }
+}
