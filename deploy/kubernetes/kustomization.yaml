@@ -10,6 +10,7 @@ configMapGenerator:
   - name: throng
     literals:
       - MACHINES_DOMAIN=play.example.com
+      - PAGE_ORIGIN=https://play.example.com
       - ETCD_URLS=http://etcd.throng.svc:2379
       - DATABASE_URL=postgres://throng@postgres.throng.svc/throng
     files: [throng.toml]

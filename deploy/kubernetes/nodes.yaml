@@ -33,6 +33,7 @@ spec:
             - --config=/etc/throng/throng.toml
             - --listen=0.0.0.0:7777
             - --public-url=https://$(MACHINE).$(MACHINES_DOMAIN):7777
+            - --allow-origin=$(PAGE_ORIGIN)
             - --advertise=$(HOST_IP):7800
             - --machine=$(MACHINE)
             - --etcd=$(ETCD_URLS)
@@ -41,6 +42,7 @@ spec:
             - { name: HOST_IP, valueFrom: { fieldRef: { fieldPath: status.hostIP } } }
             - { name: MACHINE, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
             - { name: MACHINES_DOMAIN, valueFrom: { configMapKeyRef: { name: throng, key: MACHINES_DOMAIN } } }
+            - { name: PAGE_ORIGIN, valueFrom: { configMapKeyRef: { name: throng, key: PAGE_ORIGIN } } }
             - { name: ETCD_URLS, valueFrom: { configMapKeyRef: { name: throng, key: ETCD_URLS } } }
             - { name: DATABASE_URL, valueFrom: { configMapKeyRef: { name: throng, key: DATABASE_URL } } }
             - { name: PGPASSWORD, valueFrom: { secretKeyRef: { name: throng, key: database-password } } }

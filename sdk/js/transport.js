@@ -38,6 +38,9 @@ export function fromHex(hex) {
  * @returns {Promise<Transport>}
  */
 async function openWebTransport(server, hashes, { onPacket, onClose }) {
+  // A server behind a proxy may name another address for UDP.
+  const udp = server.searchParams.get("udp");
+  if (udp) server = new URL(`https://${udp}`);
   // A browser tries only one of a name's addresses over UDP, and a server listens on IPv4's loopback by default.
   const host = server.hostname === "localhost" ? "127.0.0.1" : server.hostname;
   const serverCertificateHashes = hashes.map((hash) => ({ algorithm: "sha-256", value: fromHex(hash) }));

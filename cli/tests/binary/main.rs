@@ -10,5 +10,6 @@ mod hosts;
 mod http;
 mod planning;
 mod playing;
+mod proxy;
 mod rig;
 mod thinking;

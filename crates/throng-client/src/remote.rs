@@ -5,7 +5,7 @@ use hex::FromHex;
 use throng_lobby::Fingerprint;
 use throng_lobby::client::{Client, Error};
 use throng_net::Target;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -17,6 +17,7 @@ pub struct Remote {
     pub(crate) trust: Option<Fingerprint>,
     /// Where it answered.
     pub address: SocketAddr,
+    udp: SocketAddr,
 }
 
 impl Remote {
@@ -26,19 +27,27 @@ impl Remote {
         // Of a name's addresses, such as the two of `localhost`, take the one that the server listens on.
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect((lobby.host(), lobby.port()))).await;
         match connected.unwrap_or_else(|late| Err(late.into())).and_then(|stream| stream.peer_addr()) {
-            Ok(address) => Ok(Self { lobby, trust, address }),
+            Ok(address) => {
+                Ok(Self { udp: udp_address(&lobby, address).await.unwrap_or(address), lobby, trust, address })
+            }
             Err(error) => Err(Error::Unreachable(lobby.origin().into(), error.to_string())),
         }
     }
 
     /// How to reach it by WebTransport.
     pub fn webtransport(&self, certificate_hashes: Vec<[u8; 32]>) -> Target {
-        Target::WebTransport { address: self.address, certificate_hashes }
+        Target::WebTransport { address: self.udp, certificate_hashes }
     }
 
     pub(crate) fn websocket(&self) -> Target {
         Target::WebSocket { address: self.address, host: self.lobby.host().into(), tls: self.lobby.tls_config() }
     }
+}
+
+/// The one that its URL names, by preference in the family that worked for TCP.
+async fn udp_address(lobby: &Client, tcp: SocketAddr) -> Option<SocketAddr> {
+    let found = tokio::time::timeout(CONNECT_TIMEOUT, lookup_host(lobby.udp()?)).await.ok()?.ok()?;
+    found.min_by_key(|udp| udp.is_ipv4() != tcp.is_ipv4())
 }
 
 /// The certificate hashes that a node's message gives as hexadecimal text.

@@ -26,6 +26,7 @@ async fn round() -> [Duration; 4] {
         limits: Limits::default(),
         rules_file: None,
         certificate: None,
+        front: Default::default(),
     };
     let ((orders, _orders), (_reports, reports)) = (unbounded_channel(), unbounded_channel());
     let (public_routes, admin_routes) = (Router::new(), Router::new());

@@ -115,7 +115,7 @@ pub struct Admitted {
     pub zone: String,
     /// The instance's number.
     pub instance: u32,
-    /// The node of a cluster to connect to, unless it is the one that was asked.
+    /// Where to connect, unless that is where this was asked. A query `udp=HOST:PORT` is for WebTransport.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// The SHA-256 of each certificate that WebTransport may present. Hexadecimal in JSON.
@@ -139,6 +139,9 @@ pub struct HostTicket {
     #[serde(with = "hex")]
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub ticket: [u8; 16],
+    /// Where to connect, unless that is where this was asked. A query `udp=HOST:PORT` is for WebTransport.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// The SHA-256 of each certificate that WebTransport may present. Hexadecimal in JSON.
     #[cfg_attr(feature = "server", schema(value_type = Vec<String>))]
     pub certificate_hashes: Vec<Fingerprint>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
-use http::uri::Scheme;
+use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Request, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::HttpsConnector;
@@ -72,6 +72,7 @@ pub struct Client {
     origin: String,
     host: String,
     port: u16,
+    udp: Option<String>,
     tls: Option<Arc<ClientConfig>>,
     http: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     turns: Arc<Semaphore>,
@@ -90,6 +91,11 @@ impl Client {
         let port = if port_given { authority.port_u16() } else { Some(if secure { 443 } else { 80 }) };
         let plain_address = uri.path() == "/" && !authority.host().is_empty() && !authority.as_str().contains('@');
         let port = port.filter(|_| plain_address && (secure || *scheme == Scheme::HTTP)).ok_or_else(invalid)?;
+        let udp = uri.query().and_then(|query| query.strip_prefix("udp="));
+        let has_port = |udp: Authority| !udp.host().is_empty() && udp.port_u16().is_some_and(|port| port > 0);
+        if udp.is_some_and(|udp| udp.contains('@') || !udp.parse().is_ok_and(has_port)) {
+            return Err(invalid());
+        }
 
         let tls = Arc::new(trust::config(secure, trust));
         let mut tcp = HttpConnector::new();
@@ -104,6 +110,7 @@ impl Client {
             origin: format!("{scheme}://{authority}"),
             host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase(),
             port,
+            udp: udp.map(Into::into),
             tls: secure.then_some(tls),
             http,
             turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE_MAX)),
@@ -120,9 +127,14 @@ impl Client {
         &self.host
     }
 
-    /// The lobby's TCP port, which is also WebTransport's UDP port.
+    /// The lobby's TCP port.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// WebTransport's host and port, if the URL gave them as `?udp=HOST:PORT`. Otherwise they are the lobby's.
+    pub fn udp(&self) -> Option<&str> {
+        self.udp.as_deref()
     }
 
     /// What a `wss` connection to the same server should trust; `None` over plain HTTP.
@@ -200,7 +212,8 @@ impl Client {
         serde_json::from_slice(body).map_err(|error| Error::Malformed(self.origin.clone(), error))
     }
 
-    fn is_private(&self) -> bool {
+    /// Whether others on the network cannot read what is sent to it.
+    pub fn is_private(&self) -> bool {
         let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback();
         self.tls.is_some() || self.host == "localhost" || self.host.parse().is_ok_and(is_loopback)
     }

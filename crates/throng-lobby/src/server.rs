@@ -4,11 +4,14 @@ mod access;
 mod accounts;
 mod config;
 mod connections;
+mod cors;
 mod desk;
 mod failure;
+mod front;
 mod hosts;
 mod names;
 mod passwords;
+mod proxies;
 mod rates;
 mod routes;
 mod tls;
@@ -28,6 +31,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
 pub use config::{CertificateFiles, Config, Limits, Rate, ZoneConfig};
+pub use front::Front;
+pub use proxies::{Network, Proxies, is_private};
 
 use crate::Fingerprint;
 
@@ -74,11 +79,6 @@ pub enum StartError {
     Io(#[from] std::io::Error),
 }
 
-/// Whether a lobby at this address, with this certificate, serves `http` or `https`.
-pub fn scheme(address: SocketAddr, certificate: Option<&CertificateFiles>) -> &'static str {
-    if certificate.is_none() && address.ip().to_canonical().is_loopback() { "http" } else { "https" }
-}
-
 /// What every request can reach.
 struct Shared {
     config: Config,
@@ -104,8 +104,7 @@ pub struct Lobby {
 }
 
 impl Lobby {
-    /// Serves on `listener`, on the current Tokio runtime: plain HTTP on loopback, and HTTPS on any other address
-    /// or when given a certificate.
+    /// Serves on `listener`, on the current Tokio runtime: HTTP or HTTPS, as [`Front::scheme`] says.
     pub async fn start(config: Config, store: Store, node: Node, listener: TcpListener) -> Result<Self, StartError> {
         config.check().map_err(StartError::Config)?;
         let address = listener.local_addr()?;
@@ -115,7 +114,7 @@ impl Lobby {
         let mut tasks = JoinSet::new();
         let certificate = match &config.certificate {
             Some(files) => Some(tls::Certificate::from_files(files, &mut tasks).await?),
-            None if scheme(address, None) == "http" => None,
+            None if config.front.scheme(address, None) == "http" => None,
             None => Some(tls::Certificate::generated(&store, &config.game).await?),
         };
         let shared = Arc::new(Shared {
@@ -133,7 +132,7 @@ impl Lobby {
         let routes = routes::all(&shared, node.public_routes, node.admin_routes);
         let (stop, stopped) = tokio::sync::watch::channel(false);
         let tls = certificate.clone().map(tls::acceptor);
-        tasks.spawn(connections::accept(listener, tls, routes, shared.config.limits.clone(), stopped));
+        tasks.spawn(connections::accept(listener, tls, routes, shared.clone(), stopped));
         Ok(Self { address, certificate, shared, stop, _tasks: tasks })
     }
 

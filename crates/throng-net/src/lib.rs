@@ -20,7 +20,7 @@ pub use counters::{Counters, DropReason};
 pub use event::{CloseReason, ConnectionId, Event, Events};
 pub use rustls;
 #[cfg(feature = "server")]
-pub use server::{Certificates, Options, Server, Waker, WebSockets};
+pub use server::{Certificates, Options, OriginPattern, Origins, Server, Waker, WebSockets};
 pub use throng_wire::PACKET_BYTES_MAX;
 
 /// The path at which both transports are served.

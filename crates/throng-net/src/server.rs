@@ -2,6 +2,7 @@
 
 mod certificates;
 mod keys;
+mod origins;
 mod tls;
 mod waker;
 mod websocket;
@@ -18,6 +19,7 @@ use std::{
 };
 
 pub use certificates::Certificates;
+pub use origins::{OriginPattern, Origins};
 pub use waker::Waker;
 pub use websocket::WebSockets;
 
@@ -50,6 +52,8 @@ pub struct Options {
     pub socket_buffer_bytes: usize,
     /// Whether to use `sendmmsg` and segmentation offload where the system has them. True.
     pub batch_sends: bool,
+    /// The web pages that may connect. Those on the host that they ask.
+    pub origins: Origins,
 }
 
 impl Default for Options {
@@ -62,6 +66,7 @@ impl Default for Options {
             read_interval: Duration::from_millis(5),
             socket_buffer_bytes: 8 << 20,
             batch_sends: true,
+            origins: Origins::default(),
         }
     }
 }
@@ -177,6 +182,11 @@ impl Server {
     /// A handle on the certificates' hashes, for any thread.
     pub fn certificates(&self) -> Certificates {
         self.certificates.clone()
+    }
+
+    /// A handle on the pages that may connect, for any thread.
+    pub fn origins(&self) -> Origins {
+        self.shared.options.origins.clone()
     }
 
     /// A handle that makes the WebSocket route, for any thread.

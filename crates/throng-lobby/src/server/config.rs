@@ -23,6 +23,8 @@ pub struct Config {
     pub rules_file: Option<PathBuf>,
     /// A certificate in place of the generated one. It is read again when it changes.
     pub certificate: Option<CertificateFiles>,
+    /// How it is reached from outside.
+    pub front: super::Front,
 }
 
 /// One zone of a game.

@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
+use axum::response::IntoResponse;
+use http::Request;
+use http::header::UPGRADE;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,10 +23,11 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::Limits;
 use super::config::seconds;
 use super::failure::Refused;
+use super::proxies::{FORWARDED_FOR, is_private};
 use super::rates::network_of;
+use super::{Limits, Shared};
 
 /// Browsers send every cookie of the host, whichever port set it.
 const HEAD_BYTES_MAX: usize = 32 << 10;
@@ -35,10 +39,10 @@ pub(super) async fn accept(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     routes: Router,
-    limits: Limits,
+    lobby: Arc<Shared>,
     mut stop: watch::Receiver<bool>,
 ) {
-    let census = Arc::default();
+    let (census, limits) = (Arc::default(), &lobby.config.limits);
     let mut quiet_until = Instant::now();
     let mut warn = |cause: &dyn std::fmt::Display| {
         if Instant::now() >= quiet_until {
@@ -52,14 +56,22 @@ pub(super) async fn accept(
             _ = stop.changed() => break,
         };
         match accepted {
-            Ok((stream, peer)) => match Counted::admit(stream, peer, &census, &limits) {
-                Ok(stream) => {
-                    let patience = seconds(limits.timeout_s);
-                    let connection = Connection { peer, routes: routes.clone(), patience, stop: stop.clone() };
-                    tokio::spawn(connection.serve(stream, tls.clone()));
+            Ok((_, peer)) if tls.is_none() && !is_private(peer.ip()) => {
+                warn(&format_args!("{} is a public address, and this server speaks plain HTTP", peer.ip()));
+            }
+            Ok((tcp, peer)) => {
+                let own = Some(peer.ip()).filter(|&ip| !lobby.config.front.proxies.include(ip));
+                match Place::take(own, &census, limits) {
+                    Ok(place) => {
+                        let (place, patience) = (Arc::new(place), seconds(limits.timeout_s));
+                        let stream = Counted { tcp, _place: place.clone() };
+                        let (lobby, routes, stop) = (lobby.clone(), routes.clone(), stop.clone());
+                        let connection = Connection { peer, place, lobby, routes, patience, stop };
+                        tokio::spawn(connection.serve(stream, tls.clone()));
+                    }
+                    Err(cause) => warn(&cause),
                 }
-                Err(cause) => warn(&cause),
-            },
+            }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             // Usually the process is out of file handles, and trying again at once would spin.
             Err(error) => {
@@ -74,6 +86,8 @@ pub(super) async fn accept(
 
 struct Connection {
     peer: SocketAddr,
+    place: Arc<Place>,
+    lobby: Arc<Shared>,
     routes: Router,
     patience: Duration,
     stop: watch::Receiver<bool>,
@@ -106,13 +120,34 @@ impl Connection {
         }
     }
 
-    async fn speak_http(mut self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Option<()> {
+    /// Notes whose request this is. A proxy's connection becomes one client's when it is upgraded.
+    fn identify<B>(&self, request: &mut Request<B>) -> Result<(), Refused> {
+        let (config, peer) = (&self.lobby.config, self.peer.ip());
+        if is_private(peer) && request.headers().contains_key(FORWARDED_FOR) && !config.front.proxies.include(peer) {
+            static HINT: Once = Once::new();
+            HINT.call_once(|| tracing::warn!(%peer, "this proxy's players share one rate limit: give --trust-proxy"));
+        }
+        let client = config.front.proxies.client(peer, request.headers());
+        request.extensions_mut().insert(ConnectInfo(SocketAddr::new(client, self.peer.port())));
+        if client != peer && request.headers().contains_key(UPGRADE) {
+            let too_many = |_| Refused::too_many("connections from this address", self.patience);
+            self.place.charge(client, &config.limits).map_err(too_many)?;
+        }
+        Ok(())
+    }
+
+    async fn speak_http(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Option<()> {
         let requested = Notify::new();
-        let routes = TowerToHyperService::new(self.routes);
+        let (routes, mut stop) = (TowerToHyperService::new(self.routes.clone()), self.stop.clone());
         let service = service_fn(|mut request| {
             requested.notify_one();
-            request.extensions_mut().insert(ConnectInfo(self.peer));
-            routes.call(request)
+            let answer = self.identify(&mut request).map(|()| routes.call(request));
+            async move {
+                match answer {
+                    Ok(answer) => answer.await,
+                    Err(refused) => Ok(refused.into_response()),
+                }
+            }
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_buf_size(HEAD_BYTES_MAX);
@@ -121,7 +156,7 @@ impl Connection {
             tokio::select! {
                 ended = &mut connection => return ended.ok(),
                 // A second change is the lobby's end.
-                changed = self.stop.changed() => {
+                changed = stop.changed() => {
                     changed.ok()?;
                     connection.as_mut().graceful_shutdown();
                 }
@@ -138,38 +173,55 @@ struct Census {
     by_network: HashMap<IpAddr, u32>,
 }
 
-/// A socket that counts against the limits for as long as it is open, even after an upgrade.
-struct Counted {
-    tcp: TcpStream,
-    network: IpAddr,
+/// One connection's share of the limits, given back when dropped.
+struct Place {
+    network: OnceLock<IpAddr>,
     census: Arc<Mutex<Census>>,
 }
 
-impl Counted {
-    fn admit(tcp: TcpStream, peer: SocketAddr, census: &Arc<Mutex<Census>>, limits: &Limits) -> Result<Self, String> {
-        let network = network_of(peer.ip());
+impl Place {
+    /// A proxy's connection has no `client` yet.
+    fn take(client: Option<IpAddr>, census: &Arc<Mutex<Census>>, limits: &Limits) -> Result<Self, String> {
         let mut counts = census.lock().expect("nothing panics under this lock");
         if counts.total >= limits.connections.get() {
             return Err(format!("it has reached its limit of {}", limits.connections));
         }
-        let from_network = counts.by_network.entry(network).or_default();
-        if *from_network >= limits.connections_per_address.get() && !network.is_loopback() {
+        counts.total += 1;
+        drop(counts);
+        let place = Self { network: OnceLock::new(), census: census.clone() };
+        client.map_or(Ok(()), |client| place.charge(client, limits)).map(|()| place)
+    }
+
+    fn charge(&self, client: IpAddr, limits: &Limits) -> Result<(), String> {
+        let network = network_of(client);
+        let mut counts = self.census.lock().expect("nothing panics under this lock");
+        let others = counts.by_network.get(&network).copied().unwrap_or(0);
+        if others >= limits.connections_per_address.get() && !network.is_loopback() {
             return Err(format!("{network} has reached its limit of {}", limits.connections_per_address));
         }
-        *from_network += 1;
-        counts.total += 1;
-        Ok(Self { tcp, network, census: census.clone() })
+        if self.network.set(network).is_ok() {
+            counts.by_network.insert(network, others + 1);
+        }
+        Ok(())
     }
 }
 
-impl Drop for Counted {
+impl Drop for Place {
     fn drop(&mut self) {
         let mut counts = self.census.lock().expect("nothing panics under this lock");
         counts.total -= 1;
-        if let Some(others @ 1..) = counts.by_network.remove(&self.network).map(|count| count - 1) {
-            counts.by_network.insert(self.network, others);
+        if let Some(&network) = self.network.get()
+            && let Some(others @ 1..) = counts.by_network.remove(&network).map(|count| count - 1)
+        {
+            counts.by_network.insert(network, others);
         }
     }
+}
+
+/// A socket that counts against the limits for as long as it is open, even after an upgrade.
+struct Counted {
+    tcp: TcpStream,
+    _place: Arc<Place>,
 }
 
 impl AsyncRead for Counted {
@@ -208,22 +260,15 @@ impl AsyncWrite for Counted {
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn an_address_has_a_cap_of_its_own_unless_it_is_loopback() {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    #[test]
+    fn an_address_has_a_cap_of_its_own_unless_it_is_loopback() {
         let limits = Limits { connections_per_address: 1.try_into().unwrap(), ..Limits::default() };
         let census = Arc::default();
-        let admit = async |claimed_peer: &str| {
-            let tcp = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-            Counted::admit(tcp, claimed_peer.parse().unwrap(), &census, &limits)
-        };
-        let mut open = Vec::new();
-        for peer in ["192.0.2.1:1", "192.0.2.2:1", "127.0.0.1:1", "127.0.0.1:2"] {
-            open.push(admit(peer).await.unwrap());
-        }
-        assert!(admit("192.0.2.1:2").await.is_err());
-        open.clear();
-        assert!(census.lock().unwrap().by_network.is_empty());
-        assert!(admit("192.0.2.1:2").await.is_ok());
+        let take = |client: &str| Place::take(Some(client.parse().unwrap()), &census, &limits);
+        let open = ["192.0.2.1", "192.0.2.2", "127.0.0.1", "127.0.0.1"].map(|client| take(client).unwrap());
+        assert!(take("192.0.2.1").is_err());
+        drop(open);
+        assert!(census.lock().unwrap().by_network.is_empty() && census.lock().unwrap().total == 0);
+        assert!(take("192.0.2.1").is_ok());
     }
 }

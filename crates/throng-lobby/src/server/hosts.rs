@@ -13,6 +13,7 @@ use throng_core::admission::Order;
 use super::Shared;
 use super::access::{Admin, Player};
 use super::failure::Refused;
+use super::front::PublicUrl;
 use crate::Fingerprint;
 use crate::api::HostTicket;
 
@@ -38,6 +39,7 @@ impl FromRequestParts<Arc<Shared>> for Owner {
 pub(super) async fn volunteer(
     State(lobby): State<Arc<Shared>>,
     Owner(account): Owner,
+    PublicUrl(url): PublicUrl,
 ) -> Result<Json<HostTicket>, Refused> {
     let forbidden = |cause| Refused::new(StatusCode::FORBIDDEN, cause);
     if !lobby.allows_hosts.load(Relaxed) {
@@ -61,5 +63,5 @@ pub(super) async fn volunteer(
         .send(Order::ExpectHost(ticket, account))
         .map_err(|_| Refused::unavailable("the server has stopped"))?;
     let certificate_hashes = (lobby.certificate_hashes)().into_iter().map(Fingerprint).collect();
-    Ok(Json(HostTicket { ticket, certificate_hashes }))
+    Ok(Json(HostTicket { ticket, url, certificate_hashes }))
 }

@@ -7,7 +7,7 @@ use axum::middleware::{Next, from_extractor_with_state, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
@@ -22,8 +22,6 @@ use super::{Shared, accounts, hosts, zones};
 use crate::api::Failure;
 
 const BODY_BYTES_MAX: usize = 8192;
-const PREFLIGHT: [(&str, &str); 2] =
-    [("access-control-allow-headers", "authorization, content-type"), ("access-control-max-age", "3600")];
 
 pub(super) fn all(lobby: &Arc<Shared>, public: Router, admin: Router) -> Router {
     let mut routes = Router::new()
@@ -32,7 +30,7 @@ pub(super) fn all(lobby: &Arc<Shared>, public: Router, admin: Router) -> Router 
         .route("/api/logout", post(accounts::logout))
         .route("/api/me", get(accounts::me))
         .route("/api/zones", get(zones::list))
-        .route("/api/join", post(zones::join).options(async || (StatusCode::NO_CONTENT, PREFLIGHT)))
+        .route("/api/join", post(zones::join))
         .route("/api/host", post(hosts::volunteer))
         .route("/api/admin/bots", post(accounts::bots))
         .route("/api/openapi.json", get(description))
@@ -42,7 +40,7 @@ pub(super) fn all(lobby: &Arc<Shared>, public: Router, admin: Router) -> Router 
         // A fallback is no route, and would be left unguarded.
         routes = routes.merge(admin.reset_fallback().route_layer(from_extractor_with_state::<Admin, _>(lobby.clone())));
     }
-    routes.layer(from_fn_with_state(lobby.clone(), around))
+    routes.layer(from_fn_with_state(lobby.clone(), around)).layer(from_fn_with_state(lobby.clone(), super::cors::guard))
 }
 
 async fn around(State(lobby): State<Arc<Shared>>, request: Request, next: Next) -> Response {
@@ -53,10 +51,6 @@ async fn around(State(lobby): State<Arc<Shared>>, request: Request, next: Next) 
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     if uri.path().starts_with("/api/") {
         response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    }
-    // A page whose own node has gone joins through another. No cookie goes with it, so a stranger's page gains nothing.
-    if uri.path() == "/api/join" {
-        response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
     }
     response
 }

@@ -12,6 +12,7 @@ use throng_store::Account;
 use super::access::Player;
 use super::desk::{Outcome, Wish};
 use super::failure::Refused;
+use super::front::PublicUrl;
 use super::routes::Body;
 use super::{Shared, ZoneConfig, names};
 use crate::Fingerprint;
@@ -47,6 +48,7 @@ pub(super) async fn list(State(lobby): State<Arc<Shared>>) -> Json<Zones> {
 pub(super) async fn join(
     State(lobby): State<Arc<Shared>>,
     Player { account, .. }: Player,
+    PublicUrl(own_url): PublicUrl,
     Body(join): Body<Join>,
 ) -> Result<(StatusCode, Json<Joined>), Refused> {
     let is_draining = lobby.draining.load(Ordering::Relaxed);
@@ -79,8 +81,8 @@ pub(super) async fn join(
                 Some(edge) => edge.certificate_hashes.iter().filter_map(|hash| hash.parse().ok()).collect(),
                 None => (lobby.certificate_hashes)().into_iter().map(Fingerprint).collect(),
             };
-            let admitted =
-                Admitted { ticket, zone, instance: number, url: edge.map(|edge| edge.url), certificate_hashes };
+            let url = edge.map(|edge| edge.url).or(own_url.filter(|_| !join.here));
+            let admitted = Admitted { ticket, zone, instance: number, url, certificate_hashes };
             (StatusCode::OK, Json(Joined::Admitted(admitted)))
         }
     })

@@ -145,3 +145,23 @@ async fn a_configuration_that_cannot_work_is_refused() {
         assert!(Rig::start(config, folder.path(), "127.0.0.1:0").await.err().unwrap().to_string().contains(cause));
     }
 }
+
+#[tokio::test]
+async fn upgrades_through_a_proxy_count_against_their_clients() {
+    let mut config = config();
+    config.limits.connections_per_address = 1.try_into().unwrap();
+    config.front.proxies.0.push("127.0.0.1".parse().unwrap());
+    let rig = Rig::new(config).await;
+    let upgrade = async |client: &str| {
+        let (mut stream, mut status) = (rig.connect().await, [0; 12]);
+        let head =
+            format!("GET /play HTTP/1.1\r\nconnection: upgrade\r\nupgrade: echo\r\nx-forwarded-for: {client}\r\n\r\n");
+        stream.write_all(head.as_bytes()).await.unwrap();
+        stream.read_exact(&mut status).await.unwrap();
+        status.ends_with(b"101").then_some(stream)
+    };
+    let first = upgrade("192.0.2.1").await.unwrap();
+    assert!(upgrade("192.0.2.1").await.is_none() && upgrade("192.0.2.2").await.is_some());
+    drop(first);
+    eventually(async || upgrade("192.0.2.1").await.is_some()).await;
+}

@@ -46,6 +46,7 @@ pub fn config() -> Config {
         limits: Limits::default(),
         rules_file: None,
         certificate: None,
+        front: Default::default(),
     }
 }
 

@@ -15,10 +15,14 @@ pub(super) fn request_stream() -> StreamId {
     StreamId::new(Side::Client, Dir::Bi, 0)
 }
 
+type Admit = Box<dyn Fn(&ConnectRequest) -> bool + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Handshake {
     /// What a client has yet to ask for.
     url: Option<Url>,
+    /// Whether a server takes a request from its page.
+    admit: Option<Admit>,
     streams: Vec<(StreamId, Vec<u8>)>,
     settings_sent: bool,
     settings_received: bool,
@@ -27,6 +31,11 @@ pub(crate) struct Handshake {
 impl Handshake {
     pub(crate) fn client(url: Url) -> Self {
         Self { url: Some(url), ..Self::default() }
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn server(admit: impl Fn(&ConnectRequest) -> bool + Send + Sync + 'static) -> Self {
+        Self { admit: Some(Box::new(admit)), ..Self::default() }
     }
 
     /// Keeps bytes that arrived on a stream.
@@ -66,11 +75,16 @@ impl Handshake {
             return Ok(complete(ConnectResponse::decode(&mut &received[..]))?.is_some());
         }
         let Some(request) = complete(ConnectRequest::decode(&mut &received[..]))? else { return Ok(false) };
-        let found = request.url.path() == PATH;
-        let status = if found { StatusCode::OK } else { StatusCode::NOT_FOUND };
+        let (status, outcome) = if request.url.path() != PATH {
+            (StatusCode::NOT_FOUND, Err(CloseReason::failed(format!("WebTransport is served only at {PATH}"))))
+        } else if self.admit.as_ref().is_some_and(|admit| admit(&request)) {
+            (StatusCode::OK, Ok(true))
+        } else {
+            (StatusCode::FORBIDDEN, Err(CloseReason::failed("this page's origin may not use this server")))
+        };
         ConnectResponse::new(status).encode(&mut bytes).map_err(CloseReason::failed)?;
         write(quic, request_stream(), &bytes)?;
-        if found { Ok(true) } else { Err(CloseReason::failed(format!("WebTransport is served only at {PATH}"))) }
+        outcome
     }
 
     fn read_settings(&mut self) -> Result<bool, CloseReason> {

@@ -14,7 +14,7 @@ use axum::{
         ConnectInfo, State,
         ws::{Message, WebSocket, WebSocketUpgrade},
     },
-    http::{Extensions, StatusCode},
+    http::{Extensions, HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -74,7 +74,15 @@ impl WebSockets {
     }
 }
 
-async fn upgrade(State(hub): State<WebSockets>, extensions: Extensions, upgrade: WebSocketUpgrade) -> Response {
+async fn upgrade(
+    State(hub): State<WebSockets>,
+    headers: HeaderMap,
+    extensions: Extensions,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    if !hub.shared.options.origins.admit(&headers, None) {
+        return (StatusCode::FORBIDDEN, "this page's origin may not use this server").into_response();
+    }
     let has_room = |inbox: &Inbox| !inbox.abandoned && inbox.events.len() < INBOX_EVENTS_MAX;
     let Some(place) = Place::take(&hub.shared).filter(|_| has_room(&hub.inbox())) else {
         hub.shared.counters.add_drop(DropReason::Refused);

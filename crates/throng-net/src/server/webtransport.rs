@@ -98,7 +98,9 @@ impl Sessions {
             Ok(accepted) => {
                 let index = accepted.0.0;
                 let (id, rate) = (place.new_id(index), self.shared.options.packets_per_second_max);
-                let session = Box::new(Session::new(id, accepted, Handshake::default(), rate, now));
+                let origins = self.shared.options.origins.clone();
+                let handshake = Handshake::server(move |request| origins.admit(&request.headers, Some(&request.url)));
+                let session = Box::new(Session::new(id, accepted, handshake, rate, now));
                 if index >= self.slots.len() {
                     self.slots.resize_with(index + 1, || None);
                 }

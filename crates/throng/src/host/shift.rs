@@ -36,9 +36,12 @@ pub(super) fn work<G: Launch>(url: &str, token: &str, options: &Options, shared:
     let mut back_off = Duration::from_millis(500);
     while !shared.is_stopping.load(Relaxed) {
         let began = Instant::now();
-        let asking = async { anyhow::Ok((Health::of::<G>(&remote).await?, remote.lobby.host_ticket(token).await?)) };
+        let asking = async {
+            let (health, ticket) = (Health::of::<G>(&remote).await?, remote.lobby.host_ticket(token).await?);
+            anyhow::Ok((health, Remote::find(ticket.url.as_deref().unwrap_or(url), options.trust).await?, ticket))
+        };
         let setback = match runtime.block_on(asking) {
-            Ok((health, ticket)) => {
+            Ok((health, remote, ticket)) => {
                 let (certificate_hashes, cpu) = (server.certificates().hashes(), options.cpu);
                 let offer =
                     Offer { port, certificate_hashes, cpu, upload_bytes_per_s: (options.upload_mbps * 125e3) as u32 };
@@ -86,6 +89,8 @@ fn listen(given: Option<SocketAddr>, node: SocketAddr) -> Result<Server> {
         handshakes_max: 1024,
         read_interval: Duration::from_millis(1),
         socket_buffer_bytes: 2 << 20,
+        // Only the node knows which pages are the game's, and a player needs its invitation.
+        origins: throng_net::Origins::new(&[throng_net::OriginPattern::ANY], []),
         ..Default::default()
     };
     Server::bind(given.unwrap_or((usual, 0).into()), options).context("cannot listen for players")

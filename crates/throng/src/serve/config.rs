@@ -11,7 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 use throng_lobby::server::{CertificateFiles, Limits, ZoneConfig};
 
-use super::cluster;
+use super::{cluster, public};
 use crate::hosting::Policy;
 use crate::hosting::thinking::Terms;
 use crate::process::{LogFormat, LogLevel};
@@ -29,6 +29,8 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     server: Server,
+    #[command(flatten)]
+    public: public::Flags,
     #[command(flatten)]
     cluster: cluster::Flags,
     /// Run alone on a database that was a cluster's, all of whose nodes have stopped
@@ -89,6 +91,7 @@ fn consistency(name: String) -> Consistency {
 #[serde(default, deny_unknown_fields)]
 struct File {
     server: Server,
+    public: public::Flags,
     cluster: cluster::Flags,
     node: Node,
     hosts: Policy,
@@ -139,6 +142,7 @@ pub struct Settings {
     pub listen: SocketAddr,
     pub data: PathBuf,
     pub database: Option<String>,
+    pub public: public::Settings,
     pub cluster: Option<cluster::Settings>,
     pub leaves_cluster: bool,
     pub is_seeded: bool,
@@ -155,18 +159,21 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new<G: Launch>(Args { config, server: flags, cluster: cluster_flags, leave_cluster }: Args) -> Result<Self> {
+    pub fn new<G: Launch>(
+        Args { config, server: flags, public: public_flags, cluster: cluster_flags, leave_cluster }: Args,
+    ) -> Result<Self> {
         let read = |path: PathBuf| File::read(&path).with_context(|| format!("cannot use {}", path.display()));
-        let File { server, cluster, node, hosts, thinking, transport, lobby, zones } =
+        let File { server, public, cluster, node, hosts, thinking, transport, lobby, zones } =
             config.map(read).transpose()?.unwrap_or_default();
         let threads = flags.threads.or(server.threads).map(NonZeroU16::get);
         ensure!(threads <= Some(THREADS_MAX), "--threads, or server.threads, must be at most {THREADS_MAX}");
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let listen = flags.listen.or(server.listen).unwrap_or((Ipv4Addr::LOCALHOST, 7777).into());
         let database = flags.database.or(server.database);
+        let public = public::Settings::new(public_flags, public, listen, lobby.certificate.as_ref())?;
         Ok(Self {
             listen,
-            cluster: cluster::Settings::new(cluster_flags, cluster, listen, database.is_some())?,
+            cluster: cluster::Settings::new(cluster_flags, cluster, listen, &public.front, database.is_some())?,
             leaves_cluster: leave_cluster,
             is_seeded: node.seed.is_some(),
             data: flags.data.or(server.data).unwrap_or_else(|| "throng-data".into()),
@@ -182,7 +189,8 @@ impl Settings {
                 thinking: checked_terms(thinking)?,
                 ..node.options(flags.shards.or(server.shards), flags.consistency.or(server.consistency))?
             },
-            transport: transport.options(),
+            transport: transport.options(public.front.origins.clone()),
+            public,
             lobby,
             zones,
         })
@@ -283,7 +291,7 @@ impl Node {
 }
 
 impl Transport {
-    fn options(self) -> throng_net::Options {
+    fn options(self, origins: throng_net::Origins) -> throng_net::Options {
         let usual = throng_net::Options::default();
         throng_net::Options {
             connections_max: self.connections_max.map_or(usual.connections_max, usize::from),
@@ -295,6 +303,7 @@ impl Transport {
                 .map_or(usual.read_interval, |ms| Duration::from_millis(ms.get().into())),
             socket_buffer_bytes: self.socket_buffer_bytes.map_or(usual.socket_buffer_bytes, usize::from),
             batch_sends: self.batch_sends.unwrap_or(usual.batch_sends),
+            origins,
         }
     }
 }

@@ -8,6 +8,7 @@ mod job_threads;
 mod monitor;
 mod outlets;
 mod page;
+mod public;
 mod schedule;
 mod sockets;
 mod ticker;
@@ -64,7 +65,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
     let behaviour = (settings.bots > 0).then(|| launch::behaviour::<G>(None, workload)).transpose()?;
     let game = Arc::new(G::new(settings.workload));
     let zones = settings.zones(&Vec::from_iter(&game.zones()))?;
-    let (listener, server) = sockets::bind(settings.listen, &settings.transport)?;
+    let (listener, server) = sockets::bind(settings.listen, settings.public.udp_listen, &settings.transport)?;
     let store = match &settings.database {
         Some(url) => Store::connect(url).await?,
         None => Store::open(&settings.data).await?,
@@ -74,7 +75,8 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
     let health = Health::new::<G>(settings.workload);
     let hosts = settings.node.hosts.map(|_| hosts::Hosts::new());
     let monitor = Monitor::new(health, server.counters(), store.clone());
-    let scheme = throng_lobby::server::scheme(settings.listen, settings.lobby.certificate.as_ref());
+    let front = settings.public.front;
+    let scheme = front.scheme(settings.listen, settings.lobby.certificate.as_ref());
     settings.node.job_threads = settings.threads.try_into()?;
     let job_threads = job_threads::JobThreads::start::<G>(settings.threads, server.waker())?;
     let (node, cluster, member) = match settings.cluster {
@@ -94,12 +96,13 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
             if !settings.is_seeded {
                 settings.node.layout.seed = cluster::shared_seed(&store, settings.node.layout.seed).await?;
             }
-            let cluster = Cluster::new(joining, (game, settings.node), &server, scheme, monitor.links.clone())?;
+            let players = (scheme, listener.local_addr()?);
+            let cluster = Cluster::new(joining, (game, settings.node), &server, players, monitor.links.clone())?;
             let (node, member) = cluster.join(store.enlist().await?)?;
             (node, Some(cluster), Some(member))
         }
     };
-    let page = page::routes(&G::PAGE, (cluster.is_some() || hosts.is_some()).then_some(scheme));
+    let page = page::routes(&G::PAGE, (cluster.is_some() || hosts.is_some() || front.url.is_some()).then_some(scheme));
     let ((to_node, orders), (reports, from_node)) = (unbounded_channel(), unbounded_channel());
     let (certificates, waker, body) = (server.certificates(), server.waker(), Schema::of::<G::Body>());
     let config = Config {
@@ -110,6 +113,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         limits: settings.lobby.limits,
         rules_file: settings.lobby.rules,
         certificate: settings.lobby.certificate,
+        front,
     };
     let behind = throng_lobby::server::Node {
         orders: to_node,

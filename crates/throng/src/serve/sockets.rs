@@ -1,4 +1,4 @@
-//! One port, for both TCP and UDP.
+//! One port for both TCP and UDP, unless UDP is given its own.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
@@ -12,15 +12,15 @@ const PICKS_MAX: usize = 32;
 /// Everyone comes back at once after a restart.
 const BACKLOG: i32 = 4096;
 
-pub fn bind(address: SocketAddr, options: &Options) -> Result<(TcpListener, Server)> {
+pub fn bind(address: SocketAddr, udp: Option<SocketAddr>, options: &Options) -> Result<(TcpListener, Server)> {
     let mut picks = 1;
     loop {
         let listener = listen(address).map_err(|error| explain("TCP", address, error))?;
-        match Server::bind(listener.local_addr()?, options.clone()) {
+        match Server::bind(udp.unwrap_or(listener.local_addr()?), options.clone()) {
             Ok(server) => return Ok((listener, server)),
             Err(error) => match error.kind() {
                 ErrorKind::AddrInUse if address.port() == 0 && picks < PICKS_MAX => picks += 1,
-                ErrorKind::AddrInUse => return Err(explain("UDP", address, error)),
+                ErrorKind::AddrInUse => return Err(explain("UDP", udp.unwrap_or(address), error)),
                 ErrorKind::InvalidInput => return Err(anyhow!("in [transport], {error}")),
                 _ => return Err(error.into()),
             },

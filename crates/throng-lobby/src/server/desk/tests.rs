@@ -27,6 +27,7 @@ impl Rig {
             limits: Limits::default(),
             rules_file: None,
             certificate: None,
+            front: Default::default(),
         };
         let ((to_node, orders), (reports, from_node)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let mut tasks = JoinSet::new();

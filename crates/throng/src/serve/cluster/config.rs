@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use axum::http::Uri;
 use serde::Deserialize;
 use throng_cluster::{Etcd, EtcdTls};
+use throng_lobby::server::Front;
 
 use crate::cluster::Autoscaler;
 
@@ -29,9 +30,6 @@ pub struct Flags {
     /// Where other nodes reach that port [default: as it is bound, or this machine's address on the way to etcd]
     #[arg(long, value_name = "HOST[:PORT]")]
     advertise: Option<String>,
-    /// Where players reach this very node, not a load balancer [default: --listen, or its port on the advertised host]
-    #[arg(long, value_name = "URL")]
-    public_url: Option<String>,
     /// Nodes with the same name here are not each other's replicas, given a choice [default: the host's name]
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
@@ -68,14 +66,20 @@ pub struct Settings {
 
 impl Settings {
     /// `None` for a server on its own.
-    pub fn new(flags: Flags, file: Flags, players: SocketAddr, has_database: bool) -> Result<Option<Self>> {
+    pub fn new(
+        flags: Flags,
+        file: Flags,
+        players: SocketAddr,
+        front: &Front,
+        has_database: bool,
+    ) -> Result<Option<Self>> {
         let urls = if flags.etcd.is_empty() { file.etcd } else { flags.etcd };
         let (listen, advertise) = (flags.listen.or(file.listen), flags.advertise.or(file.advertise));
-        let (public_url, machine) = (flags.public_url.or(file.public_url), flags.machine.or(file.machine));
+        let machine = flags.machine.or(file.machine);
         let (power, replicas) = (flags.power.or(file.power), flags.replicas.or(file.replicas));
         let players_per_node = flags.players_per_node.or(file.players_per_node);
         let Some(first_etcd) = urls.first().map(|url| url.trim().to_owned()) else {
-            let is_plain = [&advertise, &public_url, &machine].iter().all(|text| text.is_none());
+            let is_plain = [&advertise, &machine].iter().all(|text| text.is_none());
             let is_plain = is_plain && (players_per_node, file.node_start_s) == (None, None);
             ensure!(is_plain && (listen, power, replicas) == (None, None, None), "a cluster's settings need --etcd");
             return Ok(None);
@@ -90,8 +94,7 @@ impl Settings {
         );
         let advertise = advertise.as_deref().map(host_and_port).transpose()?;
         let port = advertise.as_ref().and_then(Uri::port_u16).unwrap_or(0);
-        let public_url = public_url.as_deref().map(|url| throng_lobby::client::Client::new(url, None));
-        let public_url = public_url.transpose().context("cannot use --public-url")?.map(|url| url.origin().to_owned());
+        ensure!(front.url.is_some() || !front.is_plain, "a node behind a proxy needs --public-url");
         let secret = std::env::var("THRONG_CLUSTER_SECRET").unwrap_or_default().trim().to_owned();
         ensure!(
             !secret.is_empty(),
@@ -113,7 +116,7 @@ impl Settings {
             start_time,
             first_etcd,
             advertise,
-            public_url,
+            public_url: front.url.clone(),
         }))
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use throng_cluster::{Etcd, Links, Membership, Secret, Traffic, Wake};
-use throng_net::{Certificates, Server};
+use throng_net::{Certificates, Origins, Server};
 use throng_store::Store;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -28,6 +28,7 @@ pub struct Cluster<G: Game> {
     options: node::Options,
     profile: Profile,
     certificates: Certificates,
+    origins: Origins,
     etcd: Etcd,
     listener: TcpListener,
     secret: Secret,
@@ -42,11 +43,11 @@ impl<G: Game> Cluster<G> {
         settings: Settings,
         (game, options): (Arc<G>, node::Options),
         server: &Server,
-        scheme: &str,
+        (scheme, players): (&str, SocketAddr),
         traffic: Arc<Traffic>,
     ) -> Result<Self> {
         let listener = listen(settings.listen)?;
-        let (address, url) = settings.addresses(listener.local_addr()?, server.local_addr(), scheme)?;
+        let (address, url) = settings.addresses(listener.local_addr()?, players, scheme)?;
         if settings.is_secret_short() {
             tracing::warn!("THRONG_CLUSTER_SECRET is short enough to guess: try `openssl rand -hex 32`");
         }
@@ -64,6 +65,7 @@ impl<G: Game> Cluster<G> {
             options,
             profile,
             certificates,
+            origins: server.origins(),
             etcd,
             listener,
             secret,
@@ -88,6 +90,7 @@ impl<G: Game> Cluster<G> {
                 links,
                 membership,
                 profile,
+                origins: self.origins.clone(),
                 table: Table::default(),
                 controller: None,
                 informed_at: Instant::now(),
@@ -112,6 +115,7 @@ pub struct Member {
     pub links: Links,
     membership: Membership,
     profile: Profile,
+    origins: Origins,
     table: Table,
     controller: Option<NodeId>,
     informed_at: Instant,
@@ -123,6 +127,7 @@ impl Member {
         if let Some(table) = self.membership.poll_table() {
             if table.order() >= self.table.order() {
                 self.links.set_table(&table);
+                self.origins.set_nodes(table.members.values().map(|member| member.profile.url.as_str()));
                 self.log_changes(&table);
             } else {
                 tracing::warn!(found = table.revision, known = self.table.revision, "etcd has lost the table");
