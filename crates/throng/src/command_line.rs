@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use throng_plan_cli::{assign, plan, simulate};
 
-use crate::{Launch, bots, host, migrate, serve};
+use crate::{Launch, bots, host, migrate, new, schema, serve};
 
 #[derive(Parser)]
 enum Command<Extra: Subcommand> {
@@ -19,6 +20,13 @@ enum Command<Extra: Subcommand> {
     Host(host::command::Args),
     /// Copy a world from its data folder to an empty PostgreSQL database
     Migrate(migrate::Args),
+    /// Write a small, complete game to start from
+    New(new::Args),
+    /// Print the game's replicated types, for a client in TypeScript or C
+    Schema(schema::Args),
+    Plan(Box<plan::Args>),
+    Assign(assign::Args),
+    Simulate(Box<simulate::Args>),
     #[command(flatten)]
     Extra(Extra),
 }
@@ -46,6 +54,11 @@ pub fn main_with<G: Launch, Extra: Subcommand>(run_extra: impl FnOnce(Extra) -> 
         Command::Bots(args) => bots::run::<G>(args),
         Command::Host(args) => host::command::run::<G>(args),
         Command::Migrate(args) => migrate::run(args),
+        Command::New(args) => new::run(args),
+        Command::Schema(args) => schema::run(G::NAME, &crate::schemas::<G>(), args),
+        Command::Plan(args) => plan::run(*args),
+        Command::Assign(args) => assign::run(args),
+        Command::Simulate(args) => simulate::run(*args),
         Command::Extra(extra) => run_extra(extra),
     };
     match outcome {

@@ -43,7 +43,9 @@ mod command_line;
 pub mod host;
 mod launch;
 mod migrate;
+mod new;
 mod process;
+mod schema;
 mod serve;
 
 pub use command_line::{main, main_with};

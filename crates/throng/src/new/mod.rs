@@ -1,0 +1,72 @@
+//! The `new` command: writes a small, complete game to start from.
+
+mod source;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, DirEntry, include_dir};
+
+use source::Source;
+
+static TEMPLATE: Dir = include_dir!("$CARGO_MANIFEST_DIR/template");
+/// Cargo keeps these names for its own folders, or the game's dependencies have them.
+const RESERVED: &[&str] = &["build", "deps", "examples", "incremental", "serde", "test", "throng", "throng-sim"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A new or empty folder, whose name the game takes
+    dir: PathBuf,
+    /// Throng's source, as a folder or a Git URL [default: the one that this program was built from]
+    #[arg(long, value_name = "PATH|GIT_URL")]
+    throng: Option<String>,
+}
+
+pub fn run(Args { dir, throng }: Args) -> Result<()> {
+    let source = throng.as_deref().map_or_else(Source::of_this_program, Source::named)?;
+    let shown = dir.display();
+    fs::create_dir_all(&dir).with_context(|| format!("cannot make the folder {shown}"))?;
+    let is_in_use = fs::read_dir(&dir)?.flatten().any(|entry| entry.file_name() != ".git");
+    ensure!(!is_in_use, "{shown} is not empty: name a new folder");
+
+    let name = package_name(&dir.canonicalize()?.file_name().unwrap_or_default().to_string_lossy());
+    let fill = |text: &str| {
+        let text = text.replace("{{name}}", &name).replace("{{patches}}", &source.patches());
+        text.replace("{{throng}}", &source.dependency("throng")).replace("{{sim}}", &source.dependency("throng-sim"))
+    };
+    write(&dir, TEMPLATE.entries(), &fill).with_context(|| format!("cannot write in {shown}"))?;
+    // Cargo then starts from the versions that Throng was tested with, and drops the rest.
+    if let Some(lock) = source.lock() {
+        fs::write(dir.join("Cargo.lock"), lock).with_context(|| format!("cannot write in {shown}"))?;
+    }
+    println!("Made {name} in {shown}. Its rules are in src/rules.rs. To play, run this there:\n");
+    println!("    cargo run -- serve --bots 5");
+    Ok(())
+}
+
+fn write(root: &Path, entries: &[DirEntry], fill: &dyn Fn(&str) -> String) -> std::io::Result<()> {
+    entries.iter().try_for_each(|entry| {
+        // Under their own names, these two would keep files out of Throng's package.
+        let path = root.join(match entry.path().to_str() {
+            Some("Cargo.toml.in") => Path::new("Cargo.toml"),
+            Some("gitignore") => Path::new(".gitignore"),
+            _ => entry.path(),
+        });
+        match entry {
+            DirEntry::Dir(folder) => fs::create_dir(path).and_then(|()| write(root, folder.entries(), fill)),
+            DirEntry::File(file) => fs::write(path, fill(&String::from_utf8_lossy(file.contents()))),
+        }
+    })
+}
+
+/// The nearest name that Cargo takes.
+fn package_name(folder: &str) -> String {
+    let words = folder.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-").to_lowercase();
+    if name.starts_with(|first: char| first.is_ascii_alphabetic()) && !RESERVED.contains(&name.as_str()) {
+        name
+    } else {
+        format!("game-{name}").trim_end_matches('-').into()
+    }
+}
