@@ -3,11 +3,13 @@
 #![cfg(unix)]
 
 mod bots;
+mod clients;
 mod cluster;
 mod config;
 mod database;
 mod hosts;
 mod http;
+mod new;
 mod planning;
 mod playing;
 mod proxy;

@@ -66,6 +66,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(10);
 const LEAVING_TIME: Duration = Duration::from_secs(2);
 
 const LOBBIES_MAX: usize = 16;
+/// So that a flood cannot hold up a frame for good.
+const BATCHES_PER_FRAME_MAX: usize = 256;
 
 /// How players connect.
 #[derive(Clone, Copy, Debug, Default)]
@@ -290,6 +292,16 @@ impl<G: Game> Players<G> {
         }
         self.pool.flush();
         self.events = events;
+    }
+
+    /// Takes all that is waiting, and does not wait for more. A game with a frame loop of its own calls it each frame.
+    pub fn catch_up(&mut self, pilot: &mut impl Pilot<G>) {
+        for _ in 0..BATCHES_PER_FRAME_MAX {
+            self.run_until(Instant::now(), pilot);
+            if self.events.is_empty() {
+                break;
+            }
+        }
     }
 
     /// Gives up every seat, so that no avatar lingers.

@@ -72,13 +72,18 @@ impl<G: Game> View<G> {
         self.draw(id, self.replicas.get(&id)?, time)
     }
 
+    /// A body's record, if it has one and that has come.
+    pub fn record(&self, id: EntityId) -> Option<&Record> {
+        self.records.get(&id).map(Arc::as_ref)
+    }
+
     fn draw(&self, id: EntityId, replica: &Replica<G::Body>, time: f64) -> Option<Drawn<'_, G>> {
         let (tick, fraction) = (time as u64, time.fract());
         (replica.pages > 0 || tick < replica.left_at).then(|| Drawn {
             id,
             position: replica.position(tick, fraction, self.zone.gravity()),
             body: replica.body(tick, fraction, self.schemas.body.fields),
-            record: self.records.get(&id).map(Arc::as_ref),
+            record: self.record(id),
         })
     }
 
