@@ -14,7 +14,7 @@ import { chromium } from "playwright-core";
 
 const THRONG = process.env.THRONG_BIN ?? fileURLToPath(new URL("../../../target/release/throng", import.meta.url));
 const PATIENCE_MS = 60_000;
-const FRAME_MS = 150;
+export const FRAME_MS = 150;
 
 /** Asks until the answer is truthy, and returns it. */
 export async function until(what, ask) {
@@ -25,7 +25,7 @@ export async function until(what, ask) {
   throw new Error(`gave up waiting until ${what}`);
 }
 
-async function freePort() {
+export async function freePort() {
   const probe = createServer().listen(0, "127.0.0.1");
   await once(probe, "listening");
   const { port } = probe.address();
@@ -122,10 +122,18 @@ export async function firewall(t, url) {
 }
 
 /** Runs in the page. Drawing every frame would take all the CPU that the server and the other browser need. */
-function drawLess(frameMs) {
+export function drawLess(frameMs) {
   localStorage.setItem("arena.detail", "low");
   const request = requestAnimationFrame;
   globalThis.requestAnimationFrame = (draw) => setTimeout(request, frameMs, draw);
+}
+
+export function onPath(program) {
+  const path = process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, program))
+    .find(existsSync);
+  if (!path) throw new Error(`the browser tests need \`${program}\` on PATH`);
+  return path;
 }
 
 /** One person at their own browser. */
@@ -134,11 +142,7 @@ export class Player {
   errors = [];
 
   static async open(t, url, viewport = { width: 400, height: 300 }) {
-    const executablePath = process.env.PATH.split(delimiter)
-      .map((folder) => join(folder, "chromium"))
-      .find(existsSync);
-    if (!executablePath) throw new Error("the browser tests need `chromium` on PATH");
-    const browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-swiftshader"] });
+    const browser = await chromium.launch({ executablePath: onPath("chromium"), args: ["--enable-unsafe-swiftshader"] });
     t.after(() => browser.close());
     const player = new Player();
     // Without a graphics card every pixel is drawn by the CPU.
