@@ -31,6 +31,8 @@ const LOST = { reason: "the connection was lost", isPassing: true };
 const UNWELCOMED = { reason: "the server answers, but did not let the player into the zone in time", isPassing: true };
 /** @type {Parting} */
 const OTHER_GAME = { reason: "the server's game has another schema than this client's: reload or update it", isPassing: false };
+/** @type {Parting} The lobby says why, unless the page has a newer token. */
+const SIGNED_OUT = { reason: "this account was signed out", isPassing: true };
 /** @type {Parting[]} */
 const FAREWELLS = [
   { reason: "the ticket is unknown, used or expired", isPassing: true },
@@ -41,6 +43,7 @@ const FAREWELLS = [
   { reason: "the connection was silent for too long", isPassing: true },
   { reason: "the server cannot take another player without slowing the others", isPassing: false },
   { reason: "this connection is too slow, or too unlike the other players', for the server's limits", isPassing: false },
+  SIGNED_OUT,
 ];
 
 /** What a client shares with its seat, across connections. */
@@ -156,6 +159,7 @@ export class Protocol {
     else if (kind === CLOSE) {
       this.parting = FAREWELLS[reader.fixed(6)] ?? LOST;
       this.#isResuming &&= this.parting.isPassing;
+      if (this.parting === SIGNED_OUT) this.spare = null;
     }
   }
 

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod accounts;
 mod bots;
 mod clients;
 mod cluster;

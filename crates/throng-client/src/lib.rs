@@ -239,6 +239,11 @@ impl<G: Game> Players<G> {
         }
     }
 
+    /// Gives a player the token that an upgrade or a new password returned. With it, it resumes as its seat is ended.
+    pub fn set_token(&mut self, player: usize, token: String) {
+        self.players[player].token = token;
+    }
+
     /// How many have been added.
     pub fn count(&self) -> usize {
         self.players.len()

@@ -42,6 +42,8 @@ pub struct Admission {
     pub instance: Instance,
     /// Where it enters if it has no saved place in that zone. By default the world draws a place.
     pub start: Option<Point>,
+    /// The serial of the newest sign-out when the lobby checked the session. A later one of this account ends it.
+    pub sign_outs_seen: u64,
 }
 
 /// From the lobby to a node.
@@ -53,6 +55,10 @@ pub enum Order {
     ExpectHost(Ticket, Option<EntityId>),
     /// Drop the account's unused ticket, since another node has a newer one.
     Forget(EntityId),
+    /// End an account's hosts, and its tickets and seat if they are from before the sign-out with this serial.
+    SignOut(EntityId, u64),
+    /// If an account's avatar is here under this claim, have it leave and be loaded again: its record was edited.
+    Recall(EntityId, u64),
     /// Send text to another node's lobby, as a [`Report::Note`]. It may be lost.
     Tell(NodeId, String),
     /// Start an instance. Tickets for it may follow at once.

@@ -22,6 +22,8 @@ async fn round() -> [Duration; 4] {
         game: "Bench".into(),
         zones: vec![ZoneConfig { name: "plain".into(), title: "Plain".into(), capacity: 100, instances_max: 50 }],
         default_fields: Default::default(),
+        nearest_value: |_, _| None,
+        accounts: Default::default(),
         admin_token: "admin".into(),
         limits: Limits::default(),
         rules_file: None,

@@ -1,8 +1,14 @@
 //! The JSON bodies of the lobby's requests and answers.
 
+mod accounts;
+mod players;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+pub use accounts::*;
+pub use players::*;
 
 use crate::Fingerprint;
 

@@ -1,5 +1,6 @@
 //! A client of the lobby, for native players and bots.
 
+mod accounts;
 mod trust;
 
 use std::net::IpAddr;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
 use http::uri::{Authority, Scheme};
-use http::{HeaderValue, Request, Uri};
+use http::{HeaderValue, Method, Request, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
@@ -220,21 +221,34 @@ impl Client {
 
     /// A POST if there is a body, or else a GET.
     async fn send(&self, path: &str, token: Option<&str>, body: Option<Bytes>) -> Result<Bytes, Error> {
+        self.send_as(if body.is_some() { Method::POST } else { Method::GET }, path, token, body).await
+    }
+
+    async fn send_as(
+        &self,
+        method: Method,
+        path: &str,
+        token: Option<&str>,
+        body: Option<Bytes>,
+    ) -> Result<Bytes, Error> {
         if (token.is_some() || body.is_some()) && !self.is_private() {
             return Err(Error::InTheClear(self.origin.clone()));
         }
         let url = format!("{}/{}", self.origin, path.trim_start_matches('/'));
-        let mut request = match body {
-            Some(_) => Request::post(&url).header(CONTENT_TYPE, "application/json"),
-            None => Request::get(&url),
-        };
+        let mut request = Request::builder().method(method).uri(&url);
+        if body.is_some() {
+            request = request.header(CONTENT_TYPE, "application/json");
+        }
         if let Some(token) = token {
             let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|_| Error::Token)?;
             bearer.set_sensitive(true);
             request = request.header(AUTHORIZATION, bearer);
         }
-        let request = request.body(Full::new(body.unwrap_or_default())).map_err(|_| Error::Address(url))?;
+        self.exchange(request.body(Full::new(body.unwrap_or_default())).map_err(|_| Error::Address(url))?).await
+    }
 
+    /// The body of the answer, if that is a success.
+    pub(crate) async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Bytes, Error> {
         let _turn = self.turns.acquire().await;
         let exchange = async {
             let (head, body) = self.http.request(request).await?.into_parts();

@@ -1,7 +1,9 @@
 //! The lobby's HTTP server. [`Lobby::start`] runs it.
 
 mod access;
+mod account_config;
 mod accounts;
+mod audit;
 mod config;
 mod connections;
 mod cors;
@@ -9,12 +11,17 @@ mod desk;
 mod failure;
 mod front;
 mod hosts;
+mod issuers;
 mod names;
+mod own_account;
 mod passwords;
+mod players;
 mod proxies;
 mod rates;
 mod routes;
+mod sign_in;
 mod tls;
+mod upkeep;
 mod watch;
 mod zones;
 
@@ -30,8 +37,11 @@ use throng_store::Store;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
+pub use account_config::{AccountConfig, IssuerConfig};
+pub use audit::Auditor;
 pub use config::{CertificateFiles, Config, Limits, Rate, ZoneConfig};
 pub use front::Front;
+pub use issuers::Algorithm;
 pub use proxies::{Network, Proxies, is_private};
 
 use crate::Fingerprint;
@@ -55,7 +65,7 @@ pub struct Node {
     /// Routes for anyone. They can extract `ConnectInfo<SocketAddr>` and upgrade. The text of a 4xx or 5xx answer
     /// is sent as `{"error"}`.
     pub public_routes: Router,
-    /// Routes for the bearer of the admin token.
+    /// Routes for the bearer of the admin token. They can extract an [`Auditor`].
     pub admin_routes: Router,
 }
 
@@ -85,6 +95,7 @@ struct Shared {
     store: Store,
     rates: rates::Rates,
     passwords: passwords::Passwords,
+    issuers: issuers::Issuers,
     desk: desk::Desk,
     certificate_hashes: Box<dyn Fn() -> Vec<[u8; 32]> + Send + Sync>,
     orders: UnboundedSender<Order>,
@@ -121,6 +132,7 @@ impl Lobby {
             store,
             rates: rates::Rates::new(),
             passwords: passwords::Passwords::start(&config.limits)?,
+            issuers: issuers::Issuers::start(&config.accounts.issuers, &mut tasks).await?,
             orders: node.orders.clone(),
             allows_hosts: AtomicBool::new(false),
             desk: desk::Desk::start(&config, (node.orders, node.wake), node.reports, &mut tasks).await?,
@@ -129,6 +141,8 @@ impl Lobby {
             node_is_ready: AtomicBool::new(true),
             config,
         });
+        tasks.spawn(upkeep::follow(shared.clone()));
+        tasks.spawn(upkeep::expire_accounts(shared.clone()));
         let routes = routes::all(&shared, node.public_routes, node.admin_routes);
         let (stop, stopped) = tokio::sync::watch::channel(false);
         let tls = certificate.clone().map(tls::acceptor);

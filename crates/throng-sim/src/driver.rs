@@ -185,6 +185,7 @@ impl<G: Game> Simulation<G> {
             name: player.name.clone(),
             instance: player.destination.clone(),
             start: None,
+            sign_outs_seen: player.sign_outs_seen,
         };
         let Machine { node, clock, .. } = &mut self.machines[machine];
         node.handle_order(*clock, Order::Expect(ticket, admission));

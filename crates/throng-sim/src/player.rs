@@ -43,6 +43,8 @@ pub struct Player<G: Game> {
     pub lobby: usize,
     /// How many times they have lost their connection, or been urged to move.
     pub moves: u32,
+    /// What its tickets say: an [`Order::SignOut`](throng_core::admission::Order::SignOut) with a higher serial ends them.
+    pub sign_outs_seen: u64,
     pub(crate) is_urged: bool,
     pub(crate) name: String,
     pub(crate) destination: Instance,

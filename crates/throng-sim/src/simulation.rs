@@ -185,6 +185,7 @@ impl<G: Game> Simulation<G> {
             traffic: None,
             lobby: self.players.len() % self.machines.len(),
             moves: 0,
+            sign_outs_seen: 0,
             is_urged: false,
             name,
             destination,

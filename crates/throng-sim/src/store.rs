@@ -34,6 +34,11 @@ impl MemoryStore {
         self.bodies.get(&id)
     }
 
+    /// The claim under which an account's avatar is in the world.
+    pub fn claim(&self, account: EntityId) -> Option<u64> {
+        self.claims.get(&account).copied()
+    }
+
     /// Creates an account.
     pub fn register(&mut self, account: EntityId) {
         self.holders.insert(account, Inventory::default());

@@ -24,7 +24,7 @@ pub(crate) async fn carry_out(db: &mut Db, generation: u64, requests: &[Request]
         replies.push(match *request {
             Request::Revoke(epoch) => fences::revoke(db, epoch).await.map(|()| Reply::Revoked)?,
             Request::Open(ref instance) => Reply::Opened(instance.clone(), bodies::objects(db, instance).await?),
-            Request::Load { account, claim } => Reply::Loaded { account, claim, avatar: batch.load(account, claim) },
+            Request::Load { account, claim } => Reply::Loaded { account, claim, avatar: batch.load(account, claim)? },
             Request::Checkpoint(ref instance, ref bodies) => {
                 bodies.iter().try_for_each(|saved| batch.checkpoint(instance, saved))?;
                 Reply::Checkpointed
@@ -53,18 +53,21 @@ struct Batch {
     newly_committed: BTreeSet<i64>,
     changed_holders: BTreeSet<EntityId>,
     destroyed: Vec<(EntityId,)>,
+    /// The fields that an operator has set, of avatars that a load names.
+    edits: BTreeMap<EntityId, String>,
+    applied_edits: Vec<(EntityId,)>,
 }
 
 type Outcome = Result<Vec<(EntityId, Inventory)>, Refusal>;
 
 impl Batch {
     async fn read(db: &mut Db, generation: u64, requests: &[Request]) -> Result<Self, Error> {
-        let (mut bodies, mut holders, mut transactions) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut bodies, mut loaded, mut holders, mut transactions) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let key = |id: EntityId| (id.0 as i64,);
         for request in requests {
             match request {
                 Request::Revoke(_) | Request::Open(_) => {}
-                Request::Load { account, .. } => holders.push(key(*account)),
+                Request::Load { account, .. } => loaded.push(key(*account)),
                 Request::Checkpoint(_, saved) => bodies.extend(saved.iter().map(|saved| key(saved.id))),
                 Request::Release { account, .. } => bodies.push(key(*account)),
                 Request::Commit(_, asked) => {
@@ -73,6 +76,7 @@ impl Batch {
                 }
             }
         }
+        holders.extend(&loaded);
         bodies.extend(&holders);
         let mut batch = Self { generation, bodies: bodies::lock(db, &bodies).await?, ..Self::default() };
 
@@ -87,18 +91,24 @@ impl Batch {
             }
             batch.holders.insert(id, bodies::inventory(version, items)?);
         }
+        let source = "edits WHERE account IN (SELECT CAST(value ->> 0 AS BIGINT) FROM jsonb_each($1))";
+        batch.edits = db.select_for("account, fields", source, &loaded).await?.into_iter().collect();
         Ok(batch)
     }
 
-    fn load(&mut self, account: EntityId, claim: u64) -> Option<StoredAvatar> {
+    fn load(&mut self, account: EntityId, claim: u64) -> Result<Option<StoredAvatar>, Error> {
         let Some(body) = self.bodies.get_mut(&account).filter(|body| body.is_avatar()) else {
-            return Some(bodies::no_avatar());
+            return Ok(Some(bodies::no_avatar()));
         };
         if body.claim(self.generation).is_some_and(|held| held != claim) {
-            return None;
+            return Ok(None);
         }
         body.set_claim(self.generation, Some(claim));
-        Some(StoredAvatar { last: body.last(), inventory: self.holders[&account].clone() })
+        if let Some(fields) = self.edits.remove(&account) {
+            body.patch(&fields)?;
+            self.applied_edits.push((account,));
+        }
+        Ok(Some(StoredAvatar { last: body.last(), inventory: self.holders[&account].clone() }))
     }
 
     fn checkpoint(&mut self, instance: &Instance, saved: &Saved) -> Result<(), Error> {
@@ -141,20 +151,15 @@ impl Batch {
         Ok(Ok(asked.answer(after)))
     }
 
-    async fn write(self, db: &mut Db) -> Result<(), Error> {
+    async fn write(mut self, db: &mut Db) -> Result<(), Error> {
         let destroy = "DELETE FROM bodies WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM jsonb_each($1))";
         db.execute_for(destroy, &self.destroyed).await?;
         bodies::write(db, &self.bodies).await?;
 
-        let mut inventories = Vec::with_capacity(self.changed_holders.len());
-        for id in &self.changed_holders {
-            let Inventory { version, items } = &self.holders[id];
-            inventories.push((id, version, serde_json::to_string(items)?));
-        }
-        let write = "INSERT INTO inventories (holder, version, items)
-                     SELECT CAST(value ->> 0 AS BIGINT), CAST(value ->> 1 AS BIGINT), value ->> 2 FROM jsonb_each($1)
-                     WHERE true ON CONFLICT (holder) DO UPDATE SET version = excluded.version, items = excluded.items";
-        db.execute_for(write, &inventories).await?;
+        self.holders.retain(|id, _| self.changed_holders.contains(id));
+        bodies::write_inventories(db, &self.holders).await?;
+        let forget = "DELETE FROM edits WHERE account IN (SELECT CAST(value ->> 0 AS BIGINT) FROM jsonb_each($1))";
+        db.execute_for(forget, &self.applied_edits).await?;
 
         // This fails if another node has just committed one of them.
         let remember = "INSERT INTO transactions (id, committed_at)

@@ -1,18 +1,22 @@
 //! The rows of avatars and durable objects.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use throng_core::admission::Instance;
-use throng_core::storage::{Inventory, Saved, StoredAvatar};
+use throng_core::storage::{Holders, Inventory, Saved, StoredAvatar};
 use throng_core::{EntityId, Point};
 
 use crate::sql::Db;
 use crate::sql::Param::{Int, Text};
-use crate::{Error, Store};
+use crate::{Error, Store, unix_ms};
 
-const COLUMNS: &str = "id, zone, instance, x, y, z, fields, generation, tick, claim_generation, claim";
+const COLUMNS: &str = "id, zone, instance, x, y, z, fields, generation, tick, claim_generation, claim, played_at";
+/// Whether a row's avatar is in the world.
+pub(crate) const IS_CLAIMED: &str =
+    "claim IS NOT NULL AND claim_generation = (SELECT value FROM counters WHERE name = 'generation')";
 
 /// A row, in the order of [`COLUMNS`].
 #[derive(Default, Deserialize)]
@@ -28,6 +32,7 @@ pub(crate) struct Body {
     tick: i64,
     claim_generation: i64,
     claim: Option<i64>,
+    played_at: i64,
     #[serde(skip)]
     pub is_changed: bool,
     /// Whether it has no row yet.
@@ -66,6 +71,12 @@ impl Body {
         Ok(())
     }
 
+    /// Sets the fields that an operator has edited.
+    pub fn patch(&mut self, fields: &str) -> Result<(), Error> {
+        (self.fields, self.is_changed) = (merge(&self.fields, fields)?, true);
+        Ok(())
+    }
+
     /// The claim that holds it in this generation.
     pub fn claim(&self, generation: u64) -> Option<u64> {
         self.claim.filter(|_| self.claim_generation as u64 == generation).map(|claim| claim as u64)
@@ -73,24 +84,37 @@ impl Body {
 
     pub fn set_claim(&mut self, generation: u64, claim: Option<u64>) {
         (self.claim_generation, self.claim) = (generation as i64, claim.map(|claim| claim as i64));
-        self.is_changed = true;
+        (self.played_at, self.is_changed) = (unix_ms(SystemTime::now()), true);
     }
 
     /// Its zone and state, unless it has never been saved.
     pub fn last(&self) -> Option<(String, Saved)> {
         let position = Point { x: self.x, y: self.y, z: self.z };
         let saved = Saved { id: self.id, tick: self.tick as u64, position, fields: self.fields.clone() };
-        Some((self.zone.clone()?, saved))
+        last(self.zone.clone(), saved)
     }
 
     fn row(&self) -> impl serde::Serialize {
-        let Self { id, zone, instance, x, y, z, fields, generation, tick, claim_generation, claim, .. } = self;
-        (id, zone, instance, x, y, z, fields, generation, tick, claim_generation, claim)
+        let Self { id, zone, instance, x, y, z, fields, generation, tick, claim_generation, claim, played_at, .. } =
+            self;
+        (id, zone, instance, x, y, z, fields, generation, tick, claim_generation, claim, played_at)
     }
 }
 
 /// A body's fields by name. Values are kept as written.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// The fields of `base`, with those of `over` in their place.
+pub(crate) fn merge(base: &str, over: &str) -> Result<String, Error> {
+    let mut fields: Fields = serde_json::from_str(base)?;
+    fields.extend(serde_json::from_str::<Fields>(over)?);
+    Ok(serde_json::to_string(&fields)?)
+}
+
+/// An avatar that has never played has a state only if it was edited, and then no zone.
+fn last(zone: Option<String>, saved: Saved) -> Option<(String, Saved)> {
+    (zone.is_some() || saved.fields != "{}").then(|| (zone.unwrap_or_default(), saved))
+}
 
 /// Malformed fields are left out: trying them again for ever would stop everyone else's saves.
 fn fields_of(body: &Saved) -> Fields<'_> {
@@ -113,7 +137,7 @@ pub(crate) async fn write(db: &mut Db, bodies: &BTreeMap<EntityId, Body>) -> Res
     const VALUES: &str = "value ->> 1, CAST(value ->> 2 AS BIGINT),
         CAST(value ->> 3 AS BIGINT), CAST(value ->> 4 AS BIGINT), CAST(value ->> 5 AS BIGINT), value ->> 6,
         CAST(value ->> 7 AS BIGINT), CAST(value ->> 8 AS BIGINT), CAST(value ->> 9 AS BIGINT),
-        CAST(value ->> 10 AS BIGINT)";
+        CAST(value ->> 10 AS BIGINT), CAST(value ->> 11 AS BIGINT)";
     let rows =
         |is_new| Vec::from_iter(bodies.values().filter(|body| body.is_changed && body.is_new == is_new).map(Body::row));
     let insert =
@@ -124,6 +148,15 @@ pub(crate) async fn write(db: &mut Db, bodies: &BTreeMap<EntityId, Body>) -> Res
         COLUMNS.trim_start_matches("id, ")
     );
     db.execute_for(&update, &rows(false)).await
+}
+
+pub(crate) async fn write_inventories(db: &mut Db, inventories: &Holders) -> Result<(), Error> {
+    let rows = inventories.iter().map(|(id, has)| Ok((*id, has.version, serde_json::to_string(&has.items)?)));
+    let rows: Vec<_> = rows.collect::<Result<_, Error>>()?;
+    let write = "INSERT INTO inventories (holder, version, items)
+                 SELECT CAST(value ->> 0 AS BIGINT), CAST(value ->> 1 AS BIGINT), value ->> 2 FROM jsonb_each($1)
+                 WHERE true ON CONFLICT (holder) DO UPDATE SET version = excluded.version, items = excluded.items";
+    db.execute_for(write, &rows).await
 }
 
 /// An inventory from its columns, which are null for a holder that has never had items.
@@ -148,12 +181,18 @@ pub(crate) fn no_avatar() -> StoredAvatar {
 }
 
 impl Store {
-    /// An account's avatar, as last saved.
+    /// An account's avatar, as last saved or edited.
     pub async fn avatar(&self, account: EntityId) -> Result<StoredAvatar, Error> {
         let sql = format!("{SELECT_HOLDERS} WHERE id = $1 AND instance IS NULL");
-        let row = self.readers.acquire().await?.rows(&sql, &[Int(account.0 as i64)]).await?.pop();
-        let Some((zone, saved, inventory)) = row.map(decode).transpose()? else { return Ok(no_avatar()) };
-        Ok(StoredAvatar { last: zone.map(|zone| (zone, saved)), inventory })
+        let (mut db, id) = (self.readers.acquire().await?, [Int(account.0 as i64)]);
+        // First, since a load moves the edit into the body.
+        let edit: Option<(String,)> = db.rows("SELECT fields FROM edits WHERE account = $1", &id).await?.pop();
+        let row = db.rows(&sql, &id).await?.pop();
+        let Some((zone, mut saved, inventory)) = row.map(decode).transpose()? else { return Ok(no_avatar()) };
+        if let Some((fields,)) = edit {
+            saved.fields = merge(&saved.fields, &fields)?;
+        }
+        Ok(StoredAvatar { last: last(zone, saved), inventory })
     }
 }
 

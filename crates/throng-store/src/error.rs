@@ -40,6 +40,32 @@ impl From<serde_json::Error> for Error {
     }
 }
 
+/// What comes of a change to an account: the database may fail, and if it does not, the change may be denied.
+pub type Verdict<T> = Result<Result<T, Denial>, Error>;
+
+/// Why nothing was done to an account.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denial {
+    /// No account has that id, identity or password.
+    #[error("there is no such account")]
+    Unknown,
+    /// It is banned.
+    #[error("this account is banned {0}")]
+    Banned(crate::Ban),
+    /// Other accounts have all the names.
+    #[error("that name is taken")]
+    NameTaken,
+    /// Another account has the identity.
+    #[error("that sign-in has an account already: log out of this guest, and sign in to it")]
+    IdentityTaken,
+    /// Only a guest can upgrade.
+    #[error("this account is not a guest's")]
+    NotGuest,
+    /// The items cannot be given or taken.
+    #[error(transparent)]
+    Ledger(throng_core::storage::Refusal),
+}
+
 /// Why a data folder or a database was not opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {

@@ -95,6 +95,8 @@ fn writing(path: &Path) -> SqliteConnectOptions {
         // On macOS a plain fsync stops at the drive's cache.
         .pragma("fullfsync", "ON")
         .pragma("journal_size_limit", LOG_BYTES_KEPT)
+        // So that a deleted account cannot be read from the file.
+        .pragma("secure_delete", "ON")
         .pragma("temp_store", "MEMORY")
 }
 

@@ -3,15 +3,20 @@
 //! The lobby calls [`Store`]'s methods. A tick thread, which must not wait, talks to a [`Worker`] instead.
 
 mod accounts;
+mod audit;
 mod batch;
 mod bodies;
 mod error;
 mod fences;
 mod folder;
 mod hosts;
+mod identities;
 mod moving;
+mod personal_data;
+mod players;
 mod postgres;
 mod schema;
+mod sign_outs;
 mod sql;
 mod worker;
 
@@ -24,15 +29,30 @@ use std::time::{Duration, SystemTime};
 use sql::Param::{Int, Text};
 use sql::{Db, IDLE_MAX, Lock, Pool};
 
-pub use accounts::{Account, Credentials, Name, SESSIONS_PER_ACCOUNT_MAX};
-pub use error::{Error, MoveError, OpenError};
+pub use accounts::{Account, Credentials, Kind, Name, SESSIONS_PER_ACCOUNT_MAX};
+pub use audit::AuditEntry;
+pub use error::{Denial, Error, MoveError, OpenError, Verdict};
 pub use folder::DATABASE_FILE;
+pub use identities::{Identity, Login};
 pub use moving::move_world;
+pub use personal_data::EXPORTED;
+pub use players::{Edit, Listing};
+pub use sign_outs::Ban;
 pub use worker::Worker;
 
 /// How long the id of a committed transaction is remembered, and so how long it is safe to ask again.
 pub const TRANSACTION_MEMORY: Duration = Duration::from_secs(3600);
 
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// The tables that are pruned: each with its key, its column of time, and how long after that time a row is kept.
+const PRUNED: [(&str, &str, &str, Duration); 6] = [
+    ("sessions", "token_hash", "expires_at", Duration::ZERO),
+    ("transactions", "id", "committed_at", TRANSACTION_MEMORY),
+    ("bans", "account", "expires_at", Duration::ZERO),
+    ("sign_outs", "serial", "signed_at", Duration::from_secs(3600)),
+    ("ended_sessions", "token_hash", "ended_at", DAY),
+    ("audit", "id", "acted_at", DAY.saturating_mul(400)),
+];
 /// The most rows that one statement prunes, so that other writers get their turn.
 const PRUNED_ROWS_MAX: u32 = 2000;
 
@@ -96,19 +116,19 @@ impl Store {
         self.secret("admin_token", &accounts::new_token()).await
     }
 
-    /// Deletes the sessions and transaction ids that have expired by `now`, and counts them. A [`Worker`] does this
-    /// every minute.
+    /// Deletes the sessions, transaction ids and other rows that have expired by `now`, and counts them. A [`Worker`]
+    /// does this every minute.
     pub async fn prune(&self, now: SystemTime) -> Result<u64, Error> {
-        let sessions = "DELETE FROM sessions WHERE token_hash IN
-                        (SELECT token_hash FROM sessions WHERE expires_at <= $1 LIMIT $2)";
-        let ids =
-            "DELETE FROM transactions WHERE id IN (SELECT id FROM transactions WHERE committed_at <= $1 LIMIT $2)";
         let mut total = 0;
-        for (sql, limit) in [(sessions, now), (ids, now - TRANSACTION_MEMORY)] {
+        for (table, key, time, kept) in PRUNED {
+            // The time is checked twice, since a ban may be renewed while its row is awaited.
+            let sql = format!(
+                "DELETE FROM {table} WHERE {time} <= $1 AND {key} IN (SELECT {key} FROM {table} WHERE {time} <= $1 LIMIT $2)"
+            );
             loop {
                 let mut db = self.begin().await?;
                 accounts::lock(&mut db).await?;
-                let deleted = db.execute(sql, &[Int(unix_ms(limit)), Int(PRUNED_ROWS_MAX.into())]).await?;
+                let deleted = db.execute(&sql, &[Int(unix_ms(now - kept)), Int(PRUNED_ROWS_MAX.into())]).await?;
                 db.commit().await?;
                 total += deleted;
                 if deleted < PRUNED_ROWS_MAX.into() {

@@ -11,7 +11,7 @@ use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool};
 
-use crate::Error;
+use crate::{Denial, Error, Verdict};
 
 const POSTGRES_SPELLINGS: [(&str, &str); 4] = [
     ("jsonb_each($1)", "jsonb_array_elements(CAST($1 AS jsonb))"),
@@ -92,6 +92,7 @@ impl Pool {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) enum Param<'a> {
     Int(i64),
     Text(&'a str),
@@ -196,6 +197,10 @@ impl Db {
 
     pub async fn roll_back(self) -> Result<(), Error> {
         self.end("ROLLBACK").await
+    }
+
+    pub async fn deny<T>(self, denial: Denial) -> Verdict<T> {
+        self.roll_back().await.map(|()| Err(denial))
     }
 
     async fn end(mut self, sql: &str) -> Result<(), Error> {

@@ -49,10 +49,13 @@ pub enum Farewell {
     /// The player's own round trip is outside those limits.
     #[error("this connection is too slow, or too unlike the other players', for the server's limits")]
     TooFar,
+    /// The account's sessions were ended. The lobby says why, unless the client has a newer token.
+    #[error("this account was signed out")]
+    SignedOut,
 }
 
 impl Farewell {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Ticket,
         Self::Replaced,
         Self::Stopping,
@@ -61,6 +64,7 @@ impl Farewell {
         Self::Silent,
         Self::Full,
         Self::TooFar,
+        Self::SignedOut,
     ];
 
     /// Whether a client should come back by itself.

@@ -258,6 +258,7 @@ impl<G: Game> Client<G> {
             (Down::Close(farewell), Status::Greeting(_) | Status::Seated) => {
                 self.status = Status::Parted(Parting::Dismissed(farewell));
                 self.is_resuming &= farewell.is_passing();
+                self.spare.take_if(|_| farewell == Farewell::SignedOut);
             }
             (Down::Snapshot { number, tick, segment, mut view }, Status::Seated) => {
                 return self.read_snapshot(now, (number, tick), segment, &mut view);

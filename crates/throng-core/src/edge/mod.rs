@@ -10,6 +10,7 @@ mod passengers;
 mod records;
 mod seat;
 mod session;
+mod sign_outs;
 mod steering;
 mod talk;
 mod tickets;
@@ -34,6 +35,7 @@ pub(crate) use moves::Surroundings;
 pub(crate) use passengers::{Passenger, Snapshot};
 use seat::{Moment, Seat};
 use session::Session;
+use sign_outs::SignOuts;
 pub(crate) use steering::Feeding;
 use tickets::Tickets;
 pub(crate) use visits::Presence;
@@ -77,6 +79,7 @@ pub(crate) struct Edge<G: Game> {
     pub tickets: Tickets<Admission>,
     /// Tickets of players on other edges, each with that edge.
     pub spare_tickets: Tickets<(Admission, NodeId)>,
+    pub sign_outs: SignOuts,
     /// When each connection without a seat was opened.
     strangers: FxHashMap<Connection, Duration>,
     newcomers: BTreeMap<EntityId, Newcomer>,
@@ -110,6 +113,7 @@ impl<G: Game> Edge<G> {
             action: Schema::of::<G::Action>(),
             tickets: Tickets::default(),
             spare_tickets: Tickets::default(),
+            sign_outs: SignOuts::default(),
             strangers: FxHashMap::default(),
             newcomers: BTreeMap::new(),
             yielded: BTreeMap::new(),
@@ -254,6 +258,10 @@ impl<G: Game> Edge<G> {
         out: &mut impl Outlet,
     ) {
         let account = admission.account;
+        if self.sign_outs.covers(&admission) {
+            self.end_signed_out(now, account, out);
+            return self.refuse(connection, Farewell::SignedOut, out);
+        }
         let index =
             *self.by_account.entry(account).or_insert_with(|| self.seats.insert(Seat::new(admission.clone(), now)));
         let Session { id, is_confirmed, .. } = self.seats[index].session;
@@ -328,6 +336,13 @@ impl<G: Game> Edge<G> {
         self.reports.push(Report::Left(seat.admission.account));
     }
 
+    /// Ends an account's seat if it is from before a sign-out.
+    fn end_signed_out(&mut self, now: Duration, account: EntityId, out: &mut impl Outlet) {
+        if self.admission(account).is_some_and(|admission| self.sign_outs.covers(admission)) {
+            self.vacate(self.by_account[&account], now, Some(Farewell::SignedOut), out);
+        }
+    }
+
     /// Sends everyone away.
     pub fn stop(&mut self, now: Duration, out: &mut impl Outlet) {
         (self.tickets, self.spare_tickets) = Default::default();
@@ -339,6 +354,9 @@ impl<G: Game> Edge<G> {
     /// Ends the tickets, connections and seats that have run out of time or room.
     pub fn sweep(&mut self, now: Duration, out: &mut impl Outlet) {
         self.stop_waiting(now, out);
+        for account in self.sign_outs.take_news(now) {
+            self.end_signed_out(now, account, out);
+        }
         if self.tick.is_multiple_of(16) {
             self.tickets.expire(now);
             self.spare_tickets.expire(now);

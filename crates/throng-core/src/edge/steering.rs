@@ -97,6 +97,11 @@ impl<G: Game> Edge<G> {
         }
     }
 
+    /// Has a seat ask the store for its avatar as soon as it misses a word of it.
+    pub fn expect_reload(&mut self, account: EntityId) {
+        self.by_account.get(&account).inspect(|&&seat| self.seats[seat].steered_by = None);
+    }
+
     /// Sends away a connection that has lost its avatar to a later one.
     pub fn outranked(&mut self, now: Duration, account: EntityId, [loser, winner]: [Rank; 2], out: &mut impl Outlet) {
         if let Some(&seat) = self.by_account.get(&account).filter(|&&seat| self.seats[seat].rank == loser) {

@@ -231,6 +231,13 @@ impl Hosts {
         self.dismissed.push((host, cause));
     }
 
+    /// Ends an account's tickets and hosts. One whose token is still good comes back.
+    pub fn sign_out(&mut self, account: EntityId) {
+        self.tickets.retain(|_, (holder, _)| *holder != Some(account));
+        let owned = self.iter().filter(|(_, host)| host.account == Some(account)).map(|(id, _)| id);
+        Vec::from_iter(owned).into_iter().for_each(|host| self.dismiss(host, Dismissal::Ticket));
+    }
+
     pub fn dismiss_all(&mut self, cause: Dismissal) {
         self.tickets.clear();
         self.hosts.keys().copied().collect::<Vec<_>>().into_iter().for_each(|host| self.dismiss(host, cause));

@@ -63,6 +63,10 @@ impl<G: Game> Node<G> {
         }
         self.flush(now, out);
 
+        for (account, claim) in std::mem::take(&mut self.recalls) {
+            self.books.pilots.entry(account).and_modify(|pilot| pilot.is_leaving |= pilot.claim == claim);
+            self.edge.expect_reload(account);
+        }
         // An edge lets its seat wait that long, so only a dead one leaves its pilot unfed for longer.
         let (tick, rate, linger) = (self.tick, self.tick_rate(), self.ticks(self.options.linger));
         let are_many_late = are_many_late(self.books.pilots.values());

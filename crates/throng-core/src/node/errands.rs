@@ -9,13 +9,12 @@ use super::{Ending, Held, Node};
 use crate::admission::Instance;
 use crate::cluster::PlotId;
 use crate::cluster::letters::Letter;
-use crate::storage::{Inventory, Refusal, Reply, Request, Saved, Transaction};
+use crate::storage::{ITEM_KIND_BYTES_MAX, Inventory, Refusal, Reply, Request, Saved, Transaction};
 use crate::{Game, Outcome};
 
 const ERRANDS_MAX: usize = 16_384;
 /// The most expectations, objects and transfers of one transaction.
 const TRANSACTION_PARTS_MAX: usize = 4096;
-const KIND_BYTES_MAX: usize = 128;
 
 /// A request whose answer matters. If the node ends first, its heir asks again, which the store makes safe.
 #[derive(Serialize, Deserialize)]
@@ -70,7 +69,7 @@ impl<G: Game> Node<G> {
         let Transaction { id, expect, create, transfers, destroy } = &transaction;
         if self.books.errands.len() >= ERRANDS_MAX
             || expect.len() + create.len() + transfers.len() + destroy.len() > TRANSACTION_PARTS_MAX
-            || transfers.iter().any(|transfer| transfer.kind.len() > KIND_BYTES_MAX)
+            || transfers.iter().any(|transfer| transfer.kind.len() > ITEM_KIND_BYTES_MAX)
         {
             let refused = Letter::Outcome(Outcome { id: *id, result: Err(Refusal::OverLimit) });
             return self.queue_letter(plot, EntityId::from_hash(*id), requester, &refused);

@@ -113,6 +113,8 @@ pub struct Node<G: Game> {
     unpublished: Option<(Duration, Vec<Word<G>>)>,
     /// The tick from which each seat's avatar may be asked of the store again.
     loads_allowed_on: FxHashMap<EntityId, u64>,
+    /// The avatars that must leave on the next tick, each with its claim.
+    recalls: Vec<(EntityId, u64)>,
     reports: VecDeque<Report>,
     faults: VecDeque<Fault>,
 }
@@ -162,6 +164,7 @@ impl<G: Game> Node<G> {
             feeding: Batching::default(),
             unpublished: None,
             loads_allowed_on: FxHashMap::default(),
+            recalls: Vec::new(),
             reports: VecDeque::new(),
             faults: VecDeque::new(),
             books,
@@ -255,6 +258,11 @@ impl<G: Game> Node<G> {
             Order::Expect(ticket, admission) => self.edge.tickets.expect(ticket, admission.account, admission, now),
             Order::ExpectHost(ticket, account) => self.hosting.hosts.expect(now, ticket, account),
             Order::Forget(account) => self.edge.tickets.forget(account),
+            Order::SignOut(account, serial) => {
+                self.edge.sign_outs.note(now, account, serial);
+                self.hosting.hosts.sign_out(account);
+            }
+            Order::Recall(account, claim) => self.recalls.push((account, claim)),
             Order::Tell(node, text) => self.post.send(node, &Peer::<G>::Report(Report::Note(text))),
             Order::Open(instance) => self.steward.want(instance, true),
             Order::Close(instance) => self.steward.want(instance, false),

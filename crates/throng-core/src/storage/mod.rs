@@ -15,6 +15,8 @@ use crate::admission::Instance;
 pub const ITEM_COUNT_MAX: u64 = (1 << 53) - 1;
 /// The most kinds of item that a holder can have.
 pub const ITEM_KINDS_MAX: usize = 1024;
+/// The longest name of a kind of item.
+pub const ITEM_KIND_BYTES_MAX: usize = 128;
 
 /// The ledger items of one avatar or durable object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,7 +149,8 @@ pub enum Request {
 /// An account's avatar, as the store has it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredAvatar {
-    /// The zone that it was last saved in, and its body then; `None` if it has never played.
+    /// The zone that it was last saved in, and its body then; `None` if it has never played. One that was edited
+    /// before it played has an empty zone.
     pub last: Option<(String, Saved)>,
     /// Its items.
     pub inventory: Inventory,

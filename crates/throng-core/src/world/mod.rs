@@ -186,6 +186,7 @@ impl<G: Game> World<G> {
         let position = start.unwrap_or_else(|| self.stage.terrain.random_place(&mut rng));
         let (saved, arrival) = match last {
             None => (Saved { id: account, tick: 0, position, fields: "{}".to_owned() }, Arrival::New),
+            Some((zone, saved)) if zone.is_empty() => (Saved { position, ..saved }, Arrival::New),
             Some((zone, saved)) if zone == self.stage.zone.name && self.contains_point(saved.position) => {
                 (saved, Arrival::Returning)
             }

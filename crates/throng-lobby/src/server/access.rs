@@ -38,8 +38,11 @@ impl FromRequestParts<Arc<Shared>> for Player {
     async fn from_request_parts(request: &mut Parts, lobby: &Arc<Shared>) -> Result<Self, Refused> {
         let missing = || Refused::unauthorized("log in, and send the token as `Authorization: Bearer TOKEN`");
         let token = bearer(request).ok_or_else(missing)?;
-        let unknown = || Refused::unauthorized("the token is unknown or has expired: log in again");
-        Ok(Self { account: lobby.store.session(token).await?.ok_or_else(unknown)?, token: token.into() })
+        if let Some(account) = lobby.store.session(token).await? {
+            return Ok(Self { account, token: token.into() });
+        }
+        let cause = lobby.store.why_ended(token).await?;
+        Err(Refused::unauthorized(cause.as_deref().unwrap_or("the token is unknown or has expired: log in again")))
     }
 }
 
@@ -67,6 +70,7 @@ impl FromRequestParts<Arc<Shared>> for Admin {
 }
 
 /// The address that rate limits count against; `None` for the admin, who has no limits.
+#[derive(Clone, Copy)]
 pub(super) struct Limited(pub Option<IpAddr>);
 
 impl FromRequestParts<Arc<Shared>> for Limited {

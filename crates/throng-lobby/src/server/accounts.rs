@@ -1,12 +1,14 @@
 //! The routes of accounts and sessions.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use throng_core::EntityId;
+use throng_core::storage::StoredAvatar;
+use throng_store::Denial;
 
 use super::access::{Admin, Limited, Player};
 use super::config::seconds;
@@ -19,7 +21,7 @@ use crate::api::{BOTS_PER_REQUEST_MAX, BotSessions, Bots, Credentials, Me, Sessi
 /// Room for the most bots, with the longest names.
 const BOTS_BYTES_MAX: usize = 1 << 20;
 
-fn lifetime(lobby: &Shared) -> Duration {
+pub(super) fn lifetime(lobby: &Shared) -> Duration {
     seconds(lobby.config.limits.session_s)
 }
 
@@ -28,21 +30,19 @@ fn lifetime(lobby: &Shared) -> Duration {
     responses((status = 200, description = "The account exists, and is logged in", body = Session)))]
 pub(super) async fn register(
     State(lobby): State<Arc<Shared>>,
-    Limited(address): Limited,
+    address: Limited,
     Body(credentials): Body<Credentials>,
 ) -> Result<Json<Session>, Refused> {
+    lobby.config.accounts.check_registration()?;
     let name = names::of_person(&credentials.name).map_err(Refused::invalid)?;
     let password = Password::new(&credentials.password);
     password.check_length()?;
-    let taken = || Refused::new(StatusCode::CONFLICT, "that name is taken");
+    let taken = || Refused::from(Denial::NameTaken);
     // Looking for a free name costs no hash, and so none of the address's allowance.
     if lobby.store.credentials(&name.key).await?.is_some() {
         return Err(taken());
     }
-    if let Some(address) = address {
-        let rate = lobby.config.limits.registrations_per_address;
-        lobby.rates.take(&[lobby.rates.charge("registrations from this address", rate, address)])?;
-    }
+    charge_registration(&lobby, address)?;
     let hash = lobby.passwords.hash(password).await?;
     let token = lobby.store.register(&name, &hash, lifetime(&lobby)).await?.ok_or_else(taken)?;
     Ok(Json(Session { token }))
@@ -53,32 +53,54 @@ pub(super) async fn register(
     responses((status = 200, description = "A new session", body = Session)))]
 pub(super) async fn login(
     State(lobby): State<Arc<Shared>>,
-    Limited(address): Limited,
+    address: Limited,
     Body(credentials): Body<Credentials>,
 ) -> Result<Json<Session>, Refused> {
-    let (key, limits, rates) = (names::key(&credentials.name), &lobby.config.limits, &lobby.rates);
+    let key = names::key(&credentials.name);
+    let wrong = || Refused::unauthorized("wrong name or password");
+    let checked = checked_password(&lobby, address, &key, lobby.store.credentials(&key), &credentials.password).await?;
+    match lobby.store.open_session(&checked.ok_or_else(wrong)?, lifetime(&lobby)).await? {
+        Err(Denial::Unknown) => Err(wrong()),
+        token => Ok(Json(Session { token: token? })),
+    }
+}
+
+/// The `stored` credentials of a name, if `typed` is their password. It counts against the limits on guessing.
+pub(super) async fn checked_password(
+    lobby: &Shared,
+    Limited(address): Limited,
+    key: &str,
+    stored: impl Future<Output = Result<Option<throng_store::Credentials>, throng_store::Error>>,
+    typed: &str,
+) -> Result<Option<throng_store::Credentials>, Refused> {
+    let (limits, rates) = (&lobby.config.limits, &lobby.rates);
     // A guess is charged before it is checked, so that a burst of them cannot outrun the limit.
     let charges = address.map(|address| {
         [
             rates.charge("logins from this address", limits.logins_per_address, address),
             rates.charge("wrong passwords from this address", limits.guesses_per_address, address),
-            rates.charge("wrong passwords for this name", limits.guesses_per_name, &key),
-            rates.charge("wrong passwords", limits.guesses_per_name_and_address, (&key, address)),
+            rates.charge("wrong passwords for this name", limits.guesses_per_name, key),
+            rates.charge("wrong passwords", limits.guesses_per_name_and_address, (key, address)),
         ]
     });
     charges.as_ref().map_or(Ok(()), |charges| rates.take(charges))?;
-    let verdict = owner(&lobby, &key, Password::new(&credentials.password)).await;
+    let verdict = async {
+        // An unknown name is refused with no hash: names are public, so the time taken gives nothing away.
+        let Some(stored) = stored.await? else { return Ok(None) };
+        Ok(lobby.passwords.verify(Password::new(typed), stored.password_hash.clone()).await?.then_some(stored))
+    };
+    let verdict = verdict.await;
     if let (Some([_, guesses @ ..]), Ok(Some(_)) | Err(_)) = (&charges, &verdict) {
         rates.refund(guesses);
     }
-    let account = verdict?.ok_or_else(|| Refused::unauthorized("wrong name or password"))?;
-    Ok(Json(Session { token: lobby.store.open_session(account, lifetime(&lobby)).await? }))
+    verdict
 }
 
-/// An unknown name is refused with no hash: names are public, so the time taken gives nothing away.
-async fn owner(lobby: &Shared, name_key: &str, password: Password) -> Result<Option<EntityId>, Refused> {
-    let Some(stored) = lobby.store.credentials(name_key).await? else { return Ok(None) };
-    Ok(lobby.passwords.verify(password, stored.password_hash).await?.then_some(stored.account))
+pub(super) fn charge_registration(lobby: &Shared, Limited(address): Limited) -> Result<(), Refused> {
+    let rate = lobby.config.limits.registrations_per_address;
+    lobby
+        .rates
+        .take(address.map(|address| lobby.rates.charge("registrations from this address", rate, address)).as_slice())
 }
 
 /// End this session
@@ -97,14 +119,21 @@ pub(super) async fn logout(
     responses((status = 200, description = "The account as last saved", body = Me)))]
 pub(super) async fn me(State(lobby): State<Arc<Shared>>, Player { account, .. }: Player) -> Result<Json<Me>, Refused> {
     let avatar = lobby.store.avatar(account.id).await?;
-    let saved = avatar.last.map(|(_, body)| serde_json::from_str(&body.fields)).transpose();
-    let mut saved: serde_json::Map<_, _> = saved.map_err(throng_store::Error::from)?.unwrap_or_default();
-    let fields = (lobby.config.default_fields.iter())
-        .filter(|(name, _)| !["name", "inventory", "zone"].contains(&name.as_str()))
-        .map(|(name, default)| (name.clone(), saved.remove(name).unwrap_or_else(|| default.clone())))
-        .collect();
+    let mut fields = saved_fields(&lobby, &avatar)?;
+    fields.retain(|name, _| !["name", "inventory", "zone"].contains(&name.as_str()));
     let zone = zones::usual_zone(&lobby, &account).name.clone();
     Ok(Json(Me { name: account.name, fields, inventory: avatar.inventory.items, zone }))
+}
+
+/// The fields that the game saves now, each with its default unless the avatar has it.
+pub(super) fn saved_fields(
+    lobby: &Shared,
+    avatar: &StoredAvatar,
+) -> Result<BTreeMap<String, serde_json::Value>, Refused> {
+    let saved = avatar.last.as_ref().map(|(_, body)| serde_json::from_str(&body.fields)).transpose();
+    let mut saved: serde_json::Map<_, _> = saved.map_err(throng_store::Error::from)?.unwrap_or_default();
+    let defaults = lobby.config.default_fields.iter();
+    Ok(defaults.map(|(name, default)| (name.clone(), saved.remove(name).unwrap_or_else(|| default.clone()))).collect())
 }
 
 /// Create or reuse accounts for bots

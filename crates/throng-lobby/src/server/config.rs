@@ -15,6 +15,10 @@ pub struct Config {
     pub zones: Vec<ZoneConfig>,
     /// The saved fields of an avatar that has never played. `/api/me` shows these fields and no others.
     pub default_fields: serde_json::Map<String, serde_json::Value>,
+    /// What a saved field would hold if it were given a value, unless that is of another kind.
+    pub nearest_value: fn(&str, &serde_json::Value) -> Option<serde_json::Value>,
+    /// Who may have an account.
+    pub accounts: super::AccountConfig,
     /// Opens the admin routes, and lifts the rate limits.
     pub admin_token: String,
     /// Bounds on what clients can ask.
@@ -82,7 +86,7 @@ pub(super) fn seconds(count: NonZeroU32) -> Duration {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// Attempts to register from one address.
+    /// New accounts and guests from one address.
     pub registrations_per_address: Rate,
     /// Attempts to log in from one address.
     pub logins_per_address: Rate,
@@ -96,6 +100,8 @@ pub struct Limits {
     pub admin_guesses_per_address: Rate,
     /// Joins by one account.
     pub joins_per_account: Rate,
+    /// Exports, upgrades and changes of password by one account.
+    pub changes_per_account: Rate,
     /// Threads that hash passwords. Each hash takes 19 MiB while it runs.
     pub password_threads: NonZeroU32,
     /// Passwords waiting to be hashed.
@@ -123,6 +129,7 @@ impl Default for Limits {
             guesses_per_name_and_address: Rate::new(10, 2),
             admin_guesses_per_address: Rate::new(60, 10),
             joins_per_account: Rate::new(30, 300),
+            changes_per_account: Rate::new(10, 2),
             password_threads: positive((cores / 2).clamp(1, 8) as u32),
             password_queue: positive(1024),
             zone_queue: 100_000,

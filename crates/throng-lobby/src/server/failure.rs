@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
+use throng_store::Denial;
 
 use crate::api::Failure;
 
@@ -48,6 +49,17 @@ impl From<throng_store::Error> for Refused {
     fn from(error: throng_store::Error) -> Self {
         tracing::error!(%error, "the store failed a request of the lobby");
         Self::unavailable("the server's database is failing")
+    }
+}
+
+impl From<Denial> for Refused {
+    fn from(denial: Denial) -> Self {
+        let status = match denial {
+            Denial::Unknown => StatusCode::NOT_FOUND,
+            Denial::Banned(_) => StatusCode::FORBIDDEN,
+            Denial::NameTaken | Denial::IdentityTaken | Denial::NotGuest | Denial::Ledger(_) => StatusCode::CONFLICT,
+        };
+        Self::new(status, denial.to_string())
     }
 }
 

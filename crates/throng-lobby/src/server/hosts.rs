@@ -7,7 +7,6 @@ use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use http::StatusCode;
 use http::request::Parts;
-use throng_core::EntityId;
 use throng_core::admission::Order;
 
 use super::Shared;
@@ -18,14 +17,14 @@ use crate::Fingerprint;
 use crate::api::HostTicket;
 
 /// A player, or else the operator.
-pub(super) struct Owner(Option<EntityId>);
+pub(super) struct Owner(Option<Player>);
 
 impl FromRequestParts<Arc<Shared>> for Owner {
     type Rejection = Refused;
 
     async fn from_request_parts(request: &mut Parts, lobby: &Arc<Shared>) -> Result<Self, Refused> {
         match Player::from_request_parts(request, lobby).await {
-            Ok(player) => Ok(Self(Some(player.account.id))),
+            Ok(player) => Ok(Self(Some(player))),
             Err(refused) => {
                 Admin::from_request_parts(request, lobby).await.map(|Admin| Self(None)).map_err(|_| refused)
             }
@@ -38,9 +37,10 @@ impl FromRequestParts<Arc<Shared>> for Owner {
     responses((status = 200, description = "The node expects it", body = HostTicket)))]
 pub(super) async fn volunteer(
     State(lobby): State<Arc<Shared>>,
-    Owner(account): Owner,
+    Owner(player): Owner,
     PublicUrl(url): PublicUrl,
 ) -> Result<Json<HostTicket>, Refused> {
+    let account = player.as_ref().map(|player| player.account.id);
     let forbidden = |cause| Refused::new(StatusCode::FORBIDDEN, cause);
     if !lobby.allows_hosts.load(Relaxed) {
         return Err(forbidden("this server takes no hosts: its operator starts it with --allow-hosts for that"));
@@ -62,6 +62,12 @@ pub(super) async fn volunteer(
         .orders
         .send(Order::ExpectHost(ticket, account))
         .map_err(|_| Refused::unavailable("the server has stopped"))?;
+    // The node may have heard of a sign-out just before this ticket, which must then stay secret.
+    if let Some(player) = player
+        && lobby.store.session(&player.token).await?.is_none()
+    {
+        return Err(Refused::unauthorized("this account was signed out"));
+    }
     let certificate_hashes = (lobby.certificate_hashes)().into_iter().map(Fingerprint).collect();
     Ok(Json(HostTicket { ticket, url, certificate_hashes }))
 }

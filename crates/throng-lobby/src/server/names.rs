@@ -31,6 +31,23 @@ pub(super) fn of_bot(typed: &str) -> Result<Name, String> {
     if name.key.contains(BOT_MARK) { Ok(name) } else { Err(format!("a bot's name must have a {BOT_MARK}")) }
 }
 
+/// Names to try in turn, for someone who has not chosen one.
+pub(super) fn numbered(stem: &str) -> Vec<Name> {
+    let name = |digits: u32| {
+        let random = ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the system provides randomness");
+        let least = 10_u64.pow(digits - 1);
+        of_person(&format!("{stem} {}", least + u64::from_le_bytes(random.expose()) % (9 * least))).ok()
+    };
+    [4, 6, 8, 12].into_iter().filter_map(name).collect()
+}
+
+/// The `wanted` names that are allowed, then the first with a number after it, and then any.
+pub(super) fn choices(wanted: impl Iterator<Item = String>) -> Vec<Name> {
+    let wanted = Vec::from_iter(wanted.filter_map(|name| of_person(&name).ok()));
+    let alike = wanted.first().map(|name| numbered(&name.shown)).unwrap_or_default();
+    [wanted, alike, numbered("Player")].concat()
+}
+
 /// Unicode's compatibility caseless form, under which "STRASSE", "Straße" and "ｓｔｒａｓｓｅ" are equal.
 pub(super) fn key(typed: &str) -> String {
     tidy(typed).nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()

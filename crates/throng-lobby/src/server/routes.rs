@@ -6,9 +6,9 @@ use axum::extract::{FromRequest, Request, State};
 use axum::middleware::{Next, from_extractor_with_state, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use utoipa::OpenApi;
@@ -18,7 +18,7 @@ use utoipa::openapi::{self, Content, Info, Ref, ResponseBuilder};
 use super::access::Admin;
 use super::config::seconds;
 use super::failure::{self, Refused};
-use super::{Shared, accounts, hosts, zones};
+use super::{Shared, accounts, audit, hosts, own_account, players, sign_in, zones};
 use crate::api::Failure;
 
 const BODY_BYTES_MAX: usize = 8192;
@@ -29,10 +29,26 @@ pub(super) fn all(lobby: &Arc<Shared>, public: Router, admin: Router) -> Router 
         .route("/api/login", post(accounts::login))
         .route("/api/logout", post(accounts::logout))
         .route("/api/me", get(accounts::me))
+        .route("/api/sign-in", get(sign_in::ways))
+        .route("/api/sign-in/{issuer}", get(sign_in::authorization))
+        .route("/api/guest", post(sign_in::guest))
+        .route("/api/login/jwt", post(sign_in::jwt))
+        .route("/api/login/oidc", post(sign_in::code))
+        .route("/api/account", get(own_account::read))
+        .route("/api/account/upgrade", post(own_account::upgrade))
+        .route("/api/account/password", post(own_account::change_password))
+        .route("/api/account/export", get(own_account::export))
+        .route("/api/account/delete", post(own_account::delete))
         .route("/api/zones", get(zones::list))
         .route("/api/join", post(zones::join))
         .route("/api/host", post(hosts::volunteer))
         .route("/api/admin/bots", post(accounts::bots))
+        .route("/api/admin/players", get(players::find))
+        .route("/api/admin/players/{id}", get(players::read).patch(players::edit).delete(players::delete))
+        .route("/api/admin/players/{id}/kick", post(players::kick))
+        .route("/api/admin/players/{id}/ban", post(players::ban).delete(players::lift_ban))
+        .route("/api/admin/players/{id}/export", get(players::export))
+        .route("/api/admin/audit", get(audit::read))
         .route("/api/openapi.json", get(description))
         .with_state(lobby.clone())
         .merge(public);
@@ -40,6 +56,7 @@ pub(super) fn all(lobby: &Arc<Shared>, public: Router, admin: Router) -> Router 
         // A fallback is no route, and would be left unguarded.
         routes = routes.merge(admin.reset_fallback().route_layer(from_extractor_with_state::<Admin, _>(lobby.clone())));
     }
+    let routes = routes.layer(Extension(lobby.store.clone()));
     routes.layer(from_fn_with_state(lobby.clone(), around)).layer(from_fn_with_state(lobby.clone(), super::cors::guard))
 }
 
@@ -53,6 +70,12 @@ async fn around(State(lobby): State<Arc<Shared>>, request: Request, next: Next) 
         response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     }
     response
+}
+
+/// A parameter of the query, unless it is absent or empty.
+pub(super) fn query(uri: &Uri, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(uri.query()?.as_bytes());
+    pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into())
 }
 
 /// A JSON object, whatever its content type says. An empty body is `{}`.
@@ -87,6 +110,25 @@ impl<T: DeserializeOwned, S: Sync, const BYTES_MAX: usize> FromRequest<S> for Bo
         accounts::logout,
         accounts::me,
         accounts::bots,
+        audit::read,
+        own_account::read,
+        own_account::upgrade,
+        own_account::change_password,
+        own_account::export,
+        own_account::delete,
+        players::find,
+        players::read,
+        players::edit,
+        players::kick,
+        players::ban,
+        players::lift_ban,
+        players::export,
+        players::delete,
+        sign_in::ways,
+        sign_in::authorization,
+        sign_in::guest,
+        sign_in::jwt,
+        sign_in::code,
         hosts::volunteer,
         zones::list,
         zones::join
@@ -105,7 +147,9 @@ async fn description(State(lobby): State<Arc<Shared>>) -> Json<openapi::OpenApi>
         .description("Refused. A 429 or 503 has a Retry-After header, in seconds")
         .content("application/json", Content::new(Some(Ref::from_schema_name("Failure"))))
         .build();
-    for operation in description.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten() {
+    let paths = description.paths.paths.values_mut();
+    for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete]).flatten()
+    {
         operation.responses.responses.insert("default".into(), failure.clone().into());
     }
     Json(description)

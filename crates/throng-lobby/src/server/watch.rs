@@ -15,7 +15,7 @@ const FILE_BYTES_MAX: u64 = throng_plan::fuzzy::BYTES_MAX as u64;
 type Contents = Result<Vec<Vec<u8>>, (PathBuf, String)>;
 
 /// Gets the files' contents in order, and blames a fault on one of them by its index.
-type Parse<T> = fn(&[Vec<u8>]) -> Result<T, (usize, String)>;
+pub(super) type Parse<T> = fn(&[Vec<u8>]) -> Result<T, (usize, String)>;
 
 /// Files, and what they last held. Comparing contents sees through renames, links and coarse timestamps.
 pub(super) struct Watched<T> {

@@ -73,6 +73,7 @@ pub(super) async fn join(
         rtt_ms: join.rtt_ms.map(|rtt_ms| rtt_ms.clamp(0.0, RTT_MS_MAX)),
         saved_at: (account.zone.as_ref() == Some(&zone.name)).then_some(account.position),
         here: join.here,
+        sign_outs_seen: account.sign_outs_seen,
     };
     Ok(match lobby.desk.ask(wish).await? {
         Outcome::Queued(queued) => (StatusCode::ACCEPTED, Json(Joined::Queued(Queued { queued }))),

@@ -59,12 +59,15 @@ async fn the_description_covers_the_routes() {
     let description = rig.raw("GET /api/openapi.json", None, "").await.body;
     assert_eq!(description["info"]["title"], "Test lobby");
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 8);
+    assert!(paths.len() >= 24);
     for (path, methods) in paths {
-        let (method, operation) = methods.as_object().unwrap().iter().next().unwrap();
-        let answer = rig.raw(&format!("{} {path}", method.to_uppercase()), None, "").await;
-        let guarded = operation["security"][0].as_object().is_some_and(|schemes| !schemes.is_empty());
-        assert!(answer.status < 404 && (answer.status == 401) == guarded, "{path}: {answer:?}");
+        for (method, operation) in methods.as_object().unwrap() {
+            let answer =
+                rig.raw(&format!("{} {}", method.to_uppercase(), path.replace(['{', '}'], "")), None, "").await;
+            let guarded = operation["security"][0].as_object().is_some_and(|schemes| !schemes.is_empty());
+            let is_routed = answer.status < 404 || answer.body["error"].as_str().unwrap().contains("issuer");
+            assert!(is_routed && (answer.status == 401) == guarded, "{path}: {answer:?}");
+        }
     }
     for reference in description.to_string().split("\"$ref\":\"#").skip(1) {
         assert!(description.pointer(reference.split('"').next().unwrap()).is_some(), "{reference}");

@@ -2,6 +2,9 @@
 
 mod accounts;
 mod http;
+mod issuers;
 mod joining;
+mod own_account;
+mod players;
 mod rig;
 mod tls;

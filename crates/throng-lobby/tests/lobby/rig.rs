@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::routing::get;
+use axum::routing::{get, post};
 use http::StatusCode;
 use serde_json::{Value, json};
 use throng_core::admission::{Admission, Order, Report};
 use throng_lobby::api::{Join, Joined};
 use throng_lobby::client::{Client, Error};
-use throng_lobby::server::{Config, Limits, Lobby, Node, StartError, ZoneConfig};
+use throng_lobby::server::{Auditor, Config, Limits, Lobby, Node, StartError, ZoneConfig};
 use throng_store::Store;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -42,6 +42,8 @@ pub fn config() -> Config {
         game: "Test".into(),
         zones: vec![zone("plain", 100, 50), zone("cell", 1, 1), zone("duel", 2, 2)],
         default_fields: json!({"score": 0, "health": 100}).as_object().unwrap().clone(),
+        nearest_value: |_, value| Some(value.as_u64()?.min(1000).into()),
+        accounts: Default::default(),
         admin_token: ADMIN.into(),
         limits: Limits::default(),
         rules_file: None,
@@ -82,7 +84,10 @@ impl Rig {
                 .route("/healthz", get(async || (StatusCode::SERVICE_UNAVAILABLE, "warming up")))
                 .route("/large", get(async || vec![0_u8; 32 << 20]))
                 .route("/play", get(echo)),
-            admin_routes: Router::new().route("/metrics", get(async || "players 0")),
+            admin_routes: Router::new().route("/metrics", get(async || "players 0")).route(
+                "/drain",
+                post(async |auditor: Auditor| auditor.record("drain", "node 3", "").await.map(|()| "{}")),
+            ),
         };
         let listener = TcpListener::bind(listen).unwrap();
         let address = SocketAddr::from(([127, 0, 0, 1], listener.local_addr().unwrap().port()));

@@ -204,6 +204,7 @@ fn a_ticket_works_once_and_only_for_a_short_while() {
         name: "one".to_owned(),
         instance: sim.seated[&EntityId(1)].clone(),
         start: None,
+        sign_outs_seen: 0,
     };
     let (now, mut connection) = (sim.now(), 1000);
     let mut show = |sim: &mut Sim, ticket, now| {

@@ -18,6 +18,7 @@ mod lost_table;
 mod meadow;
 mod random_faults;
 mod relays;
+mod sign_outs;
 mod slow_clients;
 mod transport;
 mod vectors;

@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use throng_core::EntityId;
-use throng_store::{Account, DATABASE_FILE, SESSIONS_PER_ACCOUNT_MAX};
+use throng_store::{Account, DATABASE_FILE, Kind, SESSIONS_PER_ACCOUNT_MAX};
 
 use crate::rig::*;
 
@@ -30,7 +30,14 @@ async fn accounts_sessions_and_the_admin_token_survive_a_restart(place: &Place) 
     assert_eq!(store.credentials("ann").await.unwrap().unwrap().password_hash, "hash");
     assert_eq!(
         store.session(&token).await.unwrap(),
-        Some(Account { id: ANN, name: "Ann".into(), zone: None, position: Default::default() })
+        Some(Account {
+            id: ANN,
+            name: "Ann".into(),
+            zone: None,
+            position: Default::default(),
+            kind: Kind::Person,
+            sign_outs_seen: 0
+        })
     );
     assert!(store.credentials("a\0").await.unwrap().is_none());
     store.close_session(&token).await.unwrap();
@@ -43,9 +50,9 @@ async fn sessions_expire_and_are_bounded(place: &Place) {
     assert_eq!(store.session(&expired).await.unwrap(), None);
     assert_eq!(store.prune(SystemTime::now()).await.unwrap(), 1);
 
-    let mut tokens = Vec::new();
+    let (mut tokens, ann) = (Vec::new(), store.credentials("ann").await.unwrap().unwrap());
     for hours in 1..=SESSIONS_PER_ACCOUNT_MAX + 1 {
-        tokens.push(store.open_session(ANN, HOUR * hours).await.unwrap());
+        tokens.push(store.open_session(&ann, HOUR * hours).await.unwrap().unwrap());
     }
     for (index, token) in tokens.iter().enumerate() {
         assert_eq!(store.session(token).await.unwrap().is_some(), index > 0);

@@ -7,6 +7,7 @@ mod faults;
 mod fences;
 mod folder;
 mod ledger;
+mod players;
 #[cfg(unix)]
 mod postgres;
 mod rig;

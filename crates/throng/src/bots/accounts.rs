@@ -9,29 +9,30 @@ use tokio::task::JoinSet;
 
 use crate::process::Throttle;
 
-/// Enough to keep the server's password threads busy, and to leave its queue to people.
+/// Enough to keep the server's database busy, and to leave room for people.
 const REGISTRATIONS_AT_ONCE_MAX: usize = 8;
 
 /// A token for each of these numbers. Names have a random part, so that two runs never take each other's seats.
 pub async fn tokens(lobby: &Client, admin_token: Option<&str>, numbers: Range<usize>) -> Result<Vec<String>> {
     let run = format!("{:08x}", rand::random::<u32>());
     let Some(admin_token) = admin_token else {
-        return register(lobby, numbers.map(|number| format!("bot-{run}-{}", number + 1))).await;
+        return register(lobby, numbers.len()).await;
     };
     let names = Vec::from_iter(numbers.map(|number| format!("Bot {run} #{}", number + 1)));
     lobby.bot_tokens(admin_token, &names).await.context("cannot make accounts with THRONG_ADMIN_TOKEN")
 }
 
-async fn register(lobby: &Client, mut names: impl Iterator<Item = String>) -> Result<Vec<String>> {
+/// As guests, whom the server deletes in time.
+async fn register(lobby: &Client, count: usize) -> Result<Vec<String>> {
     let (mut tokens, mut pending, hint) = (Vec::new(), JoinSet::new(), Throttle::new(30));
     loop {
-        for name in names.by_ref().take(REGISTRATIONS_AT_ONCE_MAX - pending.len()) {
-            pending.spawn(attempt(lobby.clone(), name, Duration::ZERO));
+        while pending.len() < REGISTRATIONS_AT_ONCE_MAX.min(count - tokens.len()) {
+            pending.spawn(attempt(lobby.clone(), Duration::ZERO));
         }
         let Some(finished) = pending.join_next().await else { return Ok(tokens) };
         match finished? {
-            (_, Ok(token)) => tokens.push(token),
-            (name, Err(Error::Refused { retry_after: Some(wait), message, .. })) => {
+            Ok(token) => tokens.push(token),
+            Err(Error::Refused { retry_after: Some(wait), message, .. }) => {
                 if hint.allows() {
                     let registered = tokens.len();
                     tracing::warn!(
@@ -40,15 +41,14 @@ async fn register(lobby: &Client, mut names: impl Iterator<Item = String>) -> Re
                         "waiting: set THRONG_ADMIN_TOKEN to pass the rate limits"
                     );
                 }
-                pending.spawn(attempt(lobby.clone(), name, wait));
+                pending.spawn(attempt(lobby.clone(), wait));
             }
-            (_, Err(error)) => return Err(error).context("cannot register a bot"),
+            Err(error) => return Err(error).context("cannot make a bot a guest, and THRONG_ADMIN_TOKEN is not set"),
         }
     }
 }
 
-async fn attempt(lobby: Client, name: String, wait: Duration) -> (String, Result<String, Error>) {
+async fn attempt(lobby: Client, wait: Duration) -> Result<String, Error> {
     tokio::time::sleep(wait).await;
-    let outcome = lobby.register(&name, &format!("{:032x}", rand::random::<u128>())).await;
-    (name, outcome)
+    lobby.guest(None).await.map(|guest| guest.token)
 }

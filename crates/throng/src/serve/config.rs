@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
-use throng_lobby::server::{CertificateFiles, Limits, ZoneConfig};
+use throng_lobby::server::{AccountConfig, CertificateFiles, Limits, ZoneConfig};
 
 use super::{cluster, public};
 use crate::hosting::Policy;
@@ -98,6 +98,7 @@ struct File {
     thinking: Terms,
     transport: Transport,
     lobby: Lobby,
+    accounts: AccountConfig,
     zones: BTreeMap<String, ZoneLimits>,
 }
 
@@ -155,6 +156,7 @@ pub struct Settings {
     pub node: node::Options,
     pub transport: throng_net::Options,
     pub lobby: Lobby,
+    pub accounts: AccountConfig,
     zones: BTreeMap<String, ZoneLimits>,
 }
 
@@ -163,7 +165,7 @@ impl Settings {
         Args { config, server: flags, public: public_flags, cluster: cluster_flags, leave_cluster }: Args,
     ) -> Result<Self> {
         let read = |path: PathBuf| File::read(&path).with_context(|| format!("cannot use {}", path.display()));
-        let File { server, public, cluster, node, hosts, thinking, transport, lobby, zones } =
+        let File { server, public, cluster, node, hosts, thinking, transport, lobby, accounts, zones } =
             config.map(read).transpose()?.unwrap_or_default();
         let threads = flags.threads.or(server.threads).map(NonZeroU16::get);
         ensure!(threads <= Some(THREADS_MAX), "--threads, or server.threads, must be at most {THREADS_MAX}");
@@ -192,6 +194,7 @@ impl Settings {
             transport: transport.options(public.front.origins.clone()),
             public,
             lobby,
+            accounts,
             zones,
         })
     }
@@ -258,7 +261,12 @@ impl File {
         let certificate = file.lobby.certificate.iter_mut().flat_map(|files| [&mut files.chain, &mut files.key]);
         let throng_cluster::EtcdTls { authority, chain, key } = &mut file.cluster.etcd_tls;
         let etcd = [authority, chain, key].into_iter().flatten();
-        for named in certificate.chain(etcd).chain(&mut file.lobby.rules).chain(&mut file.server.data) {
+        for named in certificate
+            .chain(etcd)
+            .chain(file.accounts.paths())
+            .chain(&mut file.lobby.rules)
+            .chain(&mut file.server.data)
+        {
             *named = path.with_file_name("").join(&named);
         }
         Ok(file)

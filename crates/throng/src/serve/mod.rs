@@ -109,6 +109,11 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         game: G::NAME.into(),
         zones,
         default_fields: body.save(&body.defaults),
+        nearest_value: |name, value| {
+            let field = <G::Body as crate::State>::FIELDS.iter().find(|field| field.name == name)?;
+            field.from_json(value).map(|word| field.to_json(word))
+        },
+        accounts: settings.accounts,
         admin_token: admin_token.clone(),
         limits: settings.lobby.limits,
         rules_file: settings.lobby.rules,

@@ -149,8 +149,13 @@ impl<G: Game> Tenant<G> {
         let period = self.period();
         match order {
             ToTenant::Expect(account, ticket) => {
-                let admission =
-                    Admission { account, name: String::new(), instance: self.instance.clone(), start: None };
+                let admission = Admission {
+                    account,
+                    name: String::new(),
+                    instance: self.instance.clone(),
+                    start: None,
+                    sign_outs_seen: 0,
+                };
                 self.edge.dismiss_visitor(now, account, out);
                 self.edge.expect_visitor(now, ticket, admission, PLOT);
             }

@@ -197,7 +197,7 @@ impl Books {
 
     /// Chooses the edge, and tells every desk. A seat keeps its edge, since its session is there.
     fn place(&mut self, asker: Asker, wish: Wish, instance: Instance, edge_by_rules: NodeId) {
-        let Wish { player, name, party, saved_at, here, .. } = wish;
+        let Wish { player, name, party, saved_at, here, sign_outs_seen, .. } = wish;
         let arrival = self.atlas.as_ref().and_then(|it| it.arrival(&instance, saved_at, u64::from_le_bytes(random())));
         let (start, owner) = arrival.unzip();
         let choices = [here.then_some(asker.node), self.seating.edge_of(player), owner, Some(edge_by_rules)];
@@ -206,7 +206,7 @@ impl Books {
             return self.tell(asker.node, Note::Answer(asker.serial, Err(refused)));
         };
         self.matchmaker.move_to_edge(player, edge);
-        let admission = Admission { account: EntityId(player), name, instance, start };
+        let admission = Admission { account: EntityId(player), name, instance, start, sign_outs_seen };
         let (placing, me) = (Placing { asker, admission, party, edge }, self.me());
         let others = self.atlas.iter().flat_map(|atlas| atlas.table.members.keys().copied()).filter(|&node| node != me);
         Vec::from_iter(others).into_iter().for_each(|node| self.tell(node, Note::Placed(placing.clone())));

@@ -22,6 +22,7 @@ pub(in crate::server) struct Wish {
     pub saved_at: Option<Point>,
     /// Whether the edge must be the node that was asked.
     pub here: bool,
+    pub sign_outs_seen: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -23,6 +23,8 @@ impl Rig {
             game: String::new(),
             zones: vec![ZoneConfig { name: "cell".into(), title: String::new(), capacity: 1, instances_max }],
             default_fields: Default::default(),
+            nearest_value: |_, _| None,
+            accounts: Default::default(),
             admin_token: String::new(),
             limits: Limits::default(),
             rules_file: None,

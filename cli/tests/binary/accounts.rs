@@ -1,0 +1,60 @@
+//! What happens to a player who is playing as their account changes.
+
+use serde_json::json;
+use throng::connect::{Options, Stage};
+use throng::lobby::api::NewBan;
+use throng::lobby::client::Client;
+
+use crate::rig::{ADMIN, PASSWORD, Person, Server, eventually};
+
+#[test]
+fn edits_kicks_bans_and_deletion_reach_a_player_who_is_playing() {
+    let server = Server::start(&["--workload", "crowd", "--players", "8"]);
+    reach_a_player(&server.url, &server.url, || server.metric("throng_entities") as usize);
+}
+
+/// The player comes in at one URL, and everything else is asked at another.
+pub fn reach_a_player(players_url: &str, others_url: &str, avatar_count: impl Fn() -> usize) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let lobby = Client::new(others_url, None).unwrap();
+    let assert_gone = |mut ann: Person, told: &str| {
+        ann.until(|ann| matches!(ann.players.stage(0), Stage::Gone(_)));
+        assert!(matches!(ann.players.stage(0), Stage::Gone(why) if why.contains(told)), "{:?}", ann.players.stage(0));
+        eventually(|| avatar_count() == 0);
+    };
+
+    let mut ann = Person::enter(players_url, "Ann");
+    let id = ann.play().unwrap().welcome.avatar.0;
+    let edit = json!({"fields": {"score": 500}, "give": [{"kind": "ruby", "count": 3}]});
+    let record = runtime.block_on(lobby.edit_player(ADMIN, id, &serde_json::from_value(edit).unwrap())).unwrap();
+    assert!(record.player.is_online);
+    let has_both = |ann: &Person| {
+        ann.play().is_some_and(|play| play.predicted.body.score == 500)
+            && ann.players.client(0).inventory().get("ruby") == Some(&3)
+    };
+    ann.until(has_both);
+    runtime.block_on(lobby.kick(ADMIN, id, "be kind")).unwrap();
+    assert_gone(ann, "you were kicked: be kind");
+
+    let mut ann = Person::enter(players_url, "Ann");
+    ann.until(has_both);
+    runtime.block_on(lobby.ban(ADMIN, id, &NewBan { reason: "spam".into(), seconds: None })).unwrap();
+    assert_gone(ann, "you were banned for good: spam");
+    runtime.block_on(lobby.lift_ban(ADMIN, id)).unwrap();
+
+    let mut ann = Person::enter(players_url, "Ann");
+    let change = async |from, to| lobby.change_password(&lobby.login("Ann", from).await?, from, to).await;
+    // Whoever has the new token is back at once.
+    ann.players.set_token(0, runtime.block_on(change(PASSWORD, "a passing fancy")).unwrap());
+    ann.until(|ann| ann.players.setback(0).is_some());
+    ann.until(|ann| matches!(ann.players.stage(0), Stage::Connected(_)) && has_both(ann));
+    runtime.block_on(change("a passing fancy", "battery staple")).unwrap();
+    assert_gone(ann, "password was changed");
+
+    let token = runtime.block_on(change("battery staple", PASSWORD)).unwrap();
+    let mut ann = Person::arrive(players_url, "Ann", Options::default());
+    ann.until(has_both);
+    runtime.block_on(lobby.delete_account(&token, Some(PASSWORD))).unwrap();
+    assert_gone(ann, "this account was deleted");
+    assert_eq!(runtime.block_on(lobby.audit_log(ADMIN, None)).unwrap()[0].detail, r#"{"ruby":3}"#);
+}
