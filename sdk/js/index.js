@@ -4,3 +4,4 @@ export * from "./types.js";
 
 /** @typedef {import("./client.js").Status} Status */
 /** @typedef {import("./client.js").Zone} Zone */
+/** @typedef {import("./lobby.js").SignInWays} SignInWays */

@@ -1,9 +1,17 @@
 // The lobby's HTTP routes: accounts, zones and tickets.
 
+import { leaveForIssuer, takeCode } from "./redirect.js";
+
 const REQUEST_MS_MAX = 15_000;
 
 /** @typedef {{ name: string, title: string, players: number, capacity: number, instances: { number: number, players: number }[] }} ZoneListing */
 /** @typedef {{ ticket: string, zone: string, instance: number, url?: string, certificate_hashes: string[] }} Admitted */
+/** @typedef {{ registration: boolean, guests: boolean, issuers: { name: string, title: string }[] }} SignInWays */
+/**
+ * @typedef {object} IssuerOptions
+ * @property {string} [name] For a new account, if the issuer gives it none.
+ * @property {boolean} [upgrade] Whether the guest who is signed in becomes that account, with their progress.
+ */
 
 /** @param {URL} url */
 const isPrivate = (url) => url.protocol === "https:" || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname);
@@ -27,12 +35,14 @@ export class LobbyError extends Error {
 
 export class Lobby {
   #storage;
-  #key;
-  #token;
+  /** @type {{ token: string | null, guest: string | null }} The session's token, and the guest's key. */
+  #secrets;
+  /** @type {Promise<unknown>} Settles once any token that is being replaced has been. */
+  #renewal = Promise.resolve();
 
   /**
    * @param {string} [url] The server: by default, the page's own.
-   * @param {{ storage?: Storage | null }} [options] Where the token is kept across reloads: by default, `localStorage`.
+   * @param {{ storage?: Storage | null }} [options] Where the token and a guest's key are kept across reloads: by default, `localStorage`.
    */
   constructor(url = location.origin, { storage = globalThis.localStorage } = {}) {
     this.url = new URL(url);
@@ -40,19 +50,29 @@ export class Lobby {
       throw new LobbyError(`${this.url.origin} is not HTTPS, so passwords and tokens would travel in the clear`, 0);
     }
     this.#storage = storage;
-    this.#key = `throng.token ${this.url.origin}`;
-    this.#token = storage?.getItem(this.#key) ?? null;
+    const stored = (/** @type {string} */ name) => storage?.getItem(`throng.${name} ${this.url.origin}`) ?? null;
+    this.#secrets = { token: stored("token"), guest: stored("guest") };
   }
 
   get signedIn() {
-    return this.#token !== null;
+    return this.#secrets.token !== null;
   }
 
-  /** @param {string | null} token */
-  #keep(token) {
-    this.#token = token;
-    if (token === null) this.#storage?.removeItem(this.#key);
-    else this.#storage?.setItem(this.#key, token);
+  /** Whether `playAsGuest` would bring back an earlier guest. */
+  get hasGuest() {
+    return this.#secrets.guest !== null;
+  }
+
+  /**
+   * @param {"token" | "guest"} name
+   * @param {string | null} secret
+   */
+  #keep(name, secret) {
+    const key = `throng.${name} ${this.url.origin}`;
+    if (secret !== null) this.#storage?.setItem(key, secret);
+    // Another tab may have stored a newer one.
+    else if (this.#storage?.getItem(key) === this.#secrets[name]) this.#storage.removeItem(key);
+    this.#secrets[name] = secret;
   }
 
   /**
@@ -64,15 +84,36 @@ export class Lobby {
   async #request(route, body, server = this.url) {
     if (!isPrivate(server)) throw new LobbyError(`${server.origin} is not HTTPS`, 0);
     const headers = new Headers(body && { "content-type": "application/json" });
-    if (this.#token) headers.set("authorization", `Bearer ${this.#token}`);
+    const { token } = this.#secrets;
+    if (token) headers.set("authorization", `Bearer ${token}`);
     const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal: AbortSignal.timeout(REQUEST_MS_MAX) };
     const response = await fetch(new URL(`/api/${route}`, server), request).catch(() => {
       throw new LobbyError("the server cannot be reached", 0);
     });
     const answer = await response.json().catch(() => ({}));
     if (response.ok) return answer;
-    if (response.status === 401 && route !== "login") this.#keep(null);
+    // From a route that signs in, a 401 is about what the body holds.
+    if (response.status === 401 && !/^(login|guest)/.test(route) && token === this.#secrets.token) this.#keep("token", null);
     throw new LobbyError(answer.error ?? `the server answered ${response.status}`, response.status);
+  }
+
+  /**
+   * Makes a request whose answer has the token to use from now on.
+   * @param {string} route
+   * @param {object} body
+   */
+  #signIn(route, body) {
+    const answered = this.#request(route, body).then((answer) => (this.#keep("token", answer.token), answer));
+    this.#renewal = answered.catch(() => {});
+    return answered;
+  }
+
+  /**
+   * What a menu should offer.
+   * @returns {Promise<SignInWays>}
+   */
+  signInWays() {
+    return this.#request("sign-in");
   }
 
   /**
@@ -81,7 +122,7 @@ export class Lobby {
    * @param {string} password
    */
   async register(name, password) {
-    this.#keep((await this.#request("register", { name, password })).token);
+    await this.#signIn("register", { name, password });
   }
 
   /**
@@ -89,7 +130,86 @@ export class Lobby {
    * @param {string} password
    */
   async login(name, password) {
-    this.#keep((await this.#request("login", { name, password })).token);
+    await this.#signIn("login", { name, password });
+  }
+
+  /** Signs in as this browser's guest, making one if it has none or the server no longer does. */
+  async playAsGuest() {
+    const { key } = await this.#signIn("guest", { key: this.#secrets.guest }).catch((error) => {
+      if (error.status !== 401) throw error;
+      return this.#signIn("guest", {});
+    });
+    this.#keep("guest", key);
+  }
+
+  /**
+   * Signs in with a token from one of the server's issuers.
+   * @param {string} jwt
+   * @param {IssuerOptions} [options]
+   */
+  async loginWithJwt(jwt, options = {}) {
+    await this.#signIn("login/jwt", { ...options, jwt });
+    if (options.upgrade) this.#keep("guest", null);
+  }
+
+  /**
+   * Leaves the page for an OpenID Connect issuer. When the browser is sent back, call `finishSignIn`.
+   * @param {string} issuer A `name` from `signInWays`.
+   * @param {IssuerOptions} [options]
+   */
+  async beginSignIn(issuer, options = {}) {
+    await leaveForIssuer(await this.#request(`sign-in/${encodeURIComponent(issuer)}`), { ...options, issuer });
+  }
+
+  /** Signs in if the page has just come back from an issuer, and says whether it had. */
+  async finishSignIn() {
+    const login = takeCode();
+    if (login) await this.#signIn("login/oidc", login);
+    if (login?.upgrade) this.#keep("guest", null);
+    return login !== null;
+  }
+
+  /** @returns {Promise<{ id: number, name: string, is_guest: boolean, has_password: boolean }>} */
+  account() {
+    return this.#request("account");
+  }
+
+  /**
+   * Gives the guest a name and a password. They keep their progress, and a client that is playing resumes.
+   * @param {string} name
+   * @param {string} password
+   */
+  async upgrade(name, password) {
+    await this.#signIn("account/upgrade", { name, password });
+    this.#keep("guest", null);
+  }
+
+  /**
+   * Signs out every other device. A client that is playing here resumes.
+   * @param {string} password
+   * @param {string} newPassword
+   */
+  async changePassword(password, newPassword) {
+    await this.#signIn("account/password", { password, new_password: newPassword });
+  }
+
+  /**
+   * All that is stored about the account, by table.
+   * @returns {Promise<Record<string, Record<string, unknown>[]>>}
+   */
+  exportAccount() {
+    return this.#request("account/export");
+  }
+
+  /**
+   * Deletes the account, for good.
+   * @param {string} [password] Needed if it has one.
+   */
+  async deleteAccount(password) {
+    const { is_guest } = await this.account();
+    await this.#request("account/delete", { password });
+    this.#keep("token", null);
+    if (is_guest) this.#keep("guest", null);
   }
 
   /**
@@ -100,9 +220,9 @@ export class Lobby {
     return (await this.#request("zones")).allows_hosts;
   }
 
-  /** Forgets the token here, and ends it on the server. */
+  /** Forgets the token here, and ends it on the server. A guest's key is kept, as it is their only way back. */
   async logout() {
-    await this.#request("logout", {}).finally(() => this.#keep(null));
+    await this.#request("logout", {}).finally(() => this.#keep("token", null));
   }
 
   /**
@@ -124,7 +244,9 @@ export class Lobby {
    * @param {URL} [server] Another node of the same cluster.
    * @returns {Promise<Admitted | { queued: number }>}
    */
-  join(where, server) {
+  async join(where, server) {
+    // A new password ends the seat, and the news of that may outrun the new token.
+    await this.#renewal;
     return this.#request("join", where, server);
   }
 

@@ -40,3 +40,16 @@ export function log(id, line, most) {
   list.append(line);
   while (list.children.length > most) list.firstElementChild?.remove();
 }
+
+/**
+ * Handles a form in the page, given its values by name and the button that was used.
+ * @param {string} id
+ * @param {(values: Record<string, string>, form: HTMLFormElement, button: HTMLElement | null) => void} handle
+ */
+export function onSubmit(id, handle) {
+  const form = /** @type {HTMLFormElement} */ (byId(id));
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    handle(/** @type {Record<string, string>} */ (Object.fromEntries(new FormData(form))), form, event.submitter);
+  });
+}

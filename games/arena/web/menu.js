@@ -1,9 +1,10 @@
 // The screens before and round a game: signing in, choosing a zone, waiting and pausing.
 
-import { byId, element, write } from "./dom.js";
+import { AccountScreen } from "./account.js";
+import { byId, element, onSubmit, write } from "./dom.js";
 
-/** @import { Client, Lobby } from "/throng/index.js" */
-/** @typedef {"sign-in" | "zones" | "waiting" | "playing"} Screen */
+/** @import { Client, Lobby, SignInWays } from "/throng/index.js" */
+/** @typedef {"sign-in" | "zones" | "account" | "waiting" | "playing"} Screen */
 
 /** What this tab last joined, so that a reload goes straight back. */
 const JOINED = "arena.joined";
@@ -14,14 +15,13 @@ const BLURBS = {
   pit: "Three-minute rounds at close quarters. The best three win a trophy.",
 };
 
-/** @param {string} id */
-const valueOf = (id) => /** @type {HTMLInputElement} */ (byId(id)).value;
-
 export class Menu {
   /** @type {Screen | undefined} */
   screen;
   #lobby;
   #client;
+  /** @type {SignInWays} */
+  #ways = { registration: true, guests: false, issuers: [] };
 
   /**
    * @param {Lobby} lobby
@@ -30,21 +30,21 @@ export class Menu {
   constructor(lobby, client) {
     this.#lobby = lobby;
     this.#client = client;
-    byId("sign-in").addEventListener("submit", (event) => {
-      event.preventDefault();
-      const method = event.submitter?.id === "register" ? "register" : "login";
-      this.#attempt(async () => {
-        await lobby[method](valueOf("name"), valueOf("password"));
-        /** @type {HTMLFormElement} */ (byId("sign-in")).reset();
-        await this.#showZones();
-      });
-    });
-    byId("sign-out").addEventListener("click", () =>
-      this.#attempt(async () => {
-        await lobby.logout();
-        this.#show("sign-in");
+    const account = new AccountScreen(lobby, this);
+    onSubmit("sign-in", ({ name, password }, form, button) =>
+      this.attempt(async () => {
+        await lobby[button?.id === "register" ? "register" : "login"](name, password);
+        form.reset();
+        await this.showHome();
       }),
     );
+    const requests = {
+      guest: () => lobby.playAsGuest().then(() => this.showHome()),
+      "sign-out": () => lobby.logout().then(() => this.showHome()),
+      "open-account": () => account.prepare(this.#ways).then(() => this.#show("account")),
+      "close-account": () => this.showHome(),
+    };
+    for (const [id, request] of Object.entries(requests)) byId(id).addEventListener("click", () => this.attempt(request));
     for (const id of ["leave", "cancel"]) byId(id).addEventListener("click", () => client.leave());
     client.on("status", (status) => this.#status(status));
     setInterval(() => this.screen === "zones" && this.#listZones().catch(() => {}), ZONES_REFRESH_MS);
@@ -52,9 +52,28 @@ export class Menu {
 
   /** Shows the first screen. */
   async start() {
-    const joined = sessionStorage.getItem(JOINED);
-    if (!this.#lobby.signedIn) this.#show("sign-in");
-    else await this.#attempt(() => (joined ? this.#join(JSON.parse(joined)) : this.#showZones()));
+    // A studio's launcher or site signs a player in by a link that ends in #jwt=TOKEN, which no server's log sees.
+    const jwt = new URLSearchParams(location.hash.slice(1)).get("jwt");
+    if (jwt) history.replaceState(null, "", location.pathname + location.search);
+    await this.attempt(async () => {
+      this.#offer(await this.#lobby.signInWays());
+      await (jwt ? this.#lobby.loginWithJwt(jwt) : this.#lobby.finishSignIn());
+      const joined = this.#lobby.signedIn && sessionStorage.getItem(JOINED);
+      await (joined ? this.#join(JSON.parse(joined)) : this.showHome());
+    });
+  }
+
+  /** @param {SignInWays} ways */
+  #offer(ways) {
+    this.#ways = ways;
+    byId("register").hidden = !ways.registration;
+    for (const { name, title } of ways.issuers) {
+      for (const upgrade of [false, true]) {
+        const button = Object.assign(element("button", "", `Sign in with ${title}`), { type: "button" });
+        button.addEventListener("click", () => this.attempt(() => this.#lobby.beginSignIn(name, { upgrade })));
+        byId(upgrade ? "upgrade-issuers" : "issuers").append(button);
+      }
+    }
   }
 
   /** @param {Screen} screen */
@@ -62,25 +81,31 @@ export class Menu {
     this.screen = screen;
     document.body.dataset.screen = screen;
     if (screen !== "playing") document.exitPointerLock();
+    byId("guest").hidden = !this.#ways.guests && !this.#lobby.hasGuest;
+    write("guest", this.#lobby.hasGuest ? "Continue as a guest" : "Play as a guest");
     if (screen === "sign-in") byId("name").focus();
+    if (screen === "account") byId("close-account").focus();
   }
 
   /**
    * Runs a request, and shows why if it fails.
    * @param {() => Promise<void>} request
    */
-  async #attempt(request) {
-    write("problem", "");
+  async attempt(request) {
+    for (const id of ["problem", "done"]) write(id, "");
     try {
       await request();
     } catch (error) {
       write("problem", /** @type {Error} */ (error).message);
       sessionStorage.removeItem(JOINED);
-      this.#show(this.#lobby.signedIn ? "zones" : "sign-in");
+      if (!this.#lobby.signedIn) this.#show("sign-in");
+      else if (this.screen !== "account") await this.showHome().catch(() => this.#show("zones"));
     }
   }
 
-  async #showZones() {
+  /** Shows the zones, or else the ways to sign in. */
+  async showHome() {
+    if (!this.#lobby.signedIn) return this.#show("sign-in");
     const [{ name, score }] = await Promise.all([this.#lobby.me(), this.#listZones()]);
     write("account", `${name} · ${score ?? 0} points`);
     this.#show("zones");
@@ -101,7 +126,7 @@ export class Menu {
         );
         button.id = `zone-${name}`;
         button.addEventListener("click", () =>
-          this.#attempt(() => this.#join({ zone: name, party: valueOf("party").trim() || undefined })),
+          this.attempt(() => this.#join({ zone: name, party: /** @type {HTMLInputElement} */ (byId("party")).value.trim() || undefined })),
         );
         list.append(button);
       }
@@ -128,7 +153,7 @@ export class Menu {
     }
     if (state === "closed") {
       sessionStorage.removeItem(JOINED);
-      await this.#attempt(() => this.#showZones());
+      await this.attempt(() => this.showHome());
       if (reason) write("problem", reason);
     }
   }
