@@ -60,6 +60,8 @@ pub(crate) enum Peer<G: Game> {
     Feed(Feed<G>, u8),
     /// A connection of this rank has lost its avatar to one of that.
     Outranked(EntityId, Rank, Rank),
+    /// An avatar is leaving, and its seat should load it again.
+    Recalled(EntityId),
     /// An entity was on the sender on a tick.
     Announce(Address, u64),
     /// Honour this ticket of a player whose seat the sender has.

@@ -53,7 +53,9 @@ impl<G: Game> Edge<G> {
             let Some(seat) = self.seats.get_mut(index).filter(|seat| seat.session.is_confirmed) else { continue };
             self.counters.rejected_commands += seat.session.read_commands::<G::Command>(self.tick_rate);
             let is_due = seat.fed_on.is_none_or(|fed_on| self.tick >= fed_on + KEEPALIVE_TICKS);
-            if is_due || seat.board.is_none() || seat.session.has_commands_waiting() {
+            // A seat that feeds between ticks is never due, but its node must see that its avatar is missing.
+            let is_unheard = seat.steered_by.is_none_or(|(_, on)| self.tick > on + u64::from(self.tick_rate));
+            if is_due || is_unheard || seat.board.is_none() || seat.session.has_commands_waiting() {
                 each(self.feeding(index));
             }
         }
@@ -97,7 +99,7 @@ impl<G: Game> Edge<G> {
         }
     }
 
-    /// Has a seat ask the store for its avatar as soon as it misses a word of it.
+    /// Has a seat ask the store for its avatar without waiting to miss it.
     pub fn expect_reload(&mut self, account: EntityId) {
         self.by_account.get(&account).inspect(|&&seat| self.seats[seat].steered_by = None);
     }

@@ -64,8 +64,10 @@ impl<G: Game> Node<G> {
         self.flush(now, out);
 
         for (account, claim) in std::mem::take(&mut self.recalls) {
-            self.books.pilots.entry(account).and_modify(|pilot| pilot.is_leaving |= pilot.claim == claim);
-            self.edge.expect_reload(account);
+            if let Some(pilot) = self.books.pilots.get_mut(&account).filter(|pilot| pilot.claim == claim) {
+                pilot.is_leaving = true;
+                self.post.send(pilot.rank.edge, &Peer::<G>::Recalled(account));
+            }
         }
         // An edge lets its seat wait that long, so only a dead one leaves its pilot unfed for longer.
         let (tick, rate, linger) = (self.tick, self.tick_rate(), self.ticks(self.options.linger));

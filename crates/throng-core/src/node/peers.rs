@@ -61,6 +61,7 @@ impl<G: Game> Node<G> {
                 }
             }
             Peer::Outranked(account, loser, winner) => self.edge.outranked(now, account, [loser, winner], out),
+            Peer::Recalled(account) => self.edge.expect_reload(account),
             Peer::Announce(address, tick) => self.directory.note(address, from, tick),
             Peer::Expect(ticket, admission) => {
                 self.edge.spare_tickets.expect(ticket, admission.account, (admission, from), now);
