@@ -97,7 +97,7 @@ test("a guest is kicked, comes back, upgrades, changes the password and leaves; 
   await player.reads("#account", "Ada · 7 points");
   assert.equal(page.url(), `${url}/`);
   await page.click("#sign-out");
-  await page.click("#issuers button");
+  await page.click("#issuers button:last-child");
   await player.reads("#account:visible", "Ada · 7 points");
 
   const token = jwt("HS256", { iss: "studio", sub: "1", preferred_username: "Cy" }, (signed) => createHmac("sha256", SECRET).update(signed).digest());
