@@ -39,6 +39,7 @@ import { fromHex, openTransport } from "./transport.js";
  * @property {(body: Body<G>) => void} leave
  * @property {(event: G["event"], source: Body<G>) => void} event As `frame` reaches its tick.
  * @property {(notice: any) => void} notice
+ * @property {(text: string) => void} announcement From the operator. Show it as text.
  * @property {(items: Record<string, number>) => void} inventory
  * @property {(reason: string) => void} rejected A command was not understood.
  */

@@ -7,6 +7,7 @@ mod bots;
 mod clients;
 mod cluster;
 mod config;
+mod console;
 mod database;
 mod hosts;
 mod http;

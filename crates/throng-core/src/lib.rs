@@ -16,6 +16,7 @@ mod game;
 pub mod hosting;
 pub mod jobs;
 pub mod node;
+pub mod oversight;
 pub mod social;
 pub mod storage;
 pub mod world;
@@ -26,6 +27,7 @@ pub use game::{
 };
 pub use game::{Finished, Job, JobError, JobKind, Site};
 pub use glam::{Vec2, Vec3};
+pub use oversight::{LiveEvent, Venue};
 pub use throng_plan::{assign, fuzzy};
 pub use throng_wire as wire;
 pub use throng_wire::zone::Solid;

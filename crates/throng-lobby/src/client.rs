@@ -224,7 +224,8 @@ impl Client {
         self.send_as(if body.is_some() { Method::POST } else { Method::GET }, path, token, body).await
     }
 
-    async fn send_as(
+    /// The body of the answer to any request, whose own body is JSON.
+    pub async fn send_as(
         &self,
         method: Method,
         path: &str,

@@ -25,7 +25,17 @@ const SQLITE_CORRUPT: i32 = 11;
 const SQLITE_NOTADB: i32 = 26;
 
 pub(crate) async fn open(folder: &Path) -> Result<Store, OpenError> {
-    let lock = lock(folder)?;
+    open_locked(folder, lock(folder)?).await
+}
+
+/// The folder must exist.
+pub(crate) async fn open_shared(folder: &Path) -> Result<Store, OpenError> {
+    let lock = private_file(&folder.join(LOCK_FILE)).map_err(io_error(folder))?;
+    lock.try_lock_shared().map_err(|_| OpenError::InUse(folder.into()))?;
+    open_locked(folder, lock).await
+}
+
+async fn open_locked(folder: &Path, lock: File) -> Result<Store, OpenError> {
     let path = folder.join(DATABASE_FILE);
     if path.try_exists().map_err(io_error(&path))? {
         check(&path).await?;

@@ -81,6 +81,12 @@ impl Store {
         folder::open(data_dir.as_ref()).await
     }
 
+    /// Opens a folder that other processes on this machine open in the same way, the first of them alone. Their writes
+    /// take turns by polling a lock, which suits a demonstration and not a real load.
+    pub async fn open_shared(data_dir: impl AsRef<Path>) -> Result<Self, OpenError> {
+        folder::open_shared(data_dir.as_ref()).await
+    }
+
     /// Connects to the PostgreSQL database at a `postgres://` URL, creating or migrating its tables as needed. Any
     /// number of stores may use one database at once.
     pub async fn connect(url: &str) -> Result<Self, OpenError> {

@@ -141,6 +141,8 @@ pub enum Message<N> {
     Visit(Visit),
     /// Why a command was not understood.
     Rejected(String),
+    /// From the operator, for the player to read.
+    Announcement(String),
     /// From the game.
     Notice(N),
 }

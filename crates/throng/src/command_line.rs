@@ -8,12 +8,16 @@ use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use throng_plan_cli::{assign, plan, simulate};
 
-use crate::{Launch, bots, host, migrate, new, schema, serve};
+use crate::{Launch, bots, console, demo, host, migrate, new, schema, serve};
 
 #[derive(Parser)]
 enum Command<Extra: Subcommand> {
     /// Run the server
     Serve(Box<serve::Args>),
+    /// Try a cluster on this machine: play among bots, kill a node, and watch the console
+    Demo(demo::Args),
+    /// Look at a running server or cluster, and operate it
+    Admin(console::command::Args),
     /// Play with bots against a server, and measure it
     Bots(bots::Args),
     /// Volunteer this machine to a server, to relay and simulate for it
@@ -51,6 +55,8 @@ pub fn main_with<G: Launch, Extra: Subcommand>(run_extra: impl FnOnce(Extra) -> 
         .get_matches();
     let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Serve(args) => serve::run::<G>(*args),
+        Command::Demo(args) => demo::run::<G>(args),
+        Command::Admin(args) => console::command::run(args),
         Command::Bots(args) => bots::run::<G>(args),
         Command::Host(args) => host::command::run::<G>(args),
         Command::Migrate(args) => migrate::run(args),

@@ -16,6 +16,8 @@ pub trait Launch: Game {
     const WORKLOADS: &[&str] = &[];
     /// The game's bots. The default is the one named like the server's workload, or else the first.
     const BEHAVIOURS: &[Behaviour<Self>] = &[];
+    /// What an operator can set off from the console.
+    const LIVE_EVENTS: &[crate::LiveEvent<Self>] = &[];
     /// Where a body aims, if bots should check that against the view's error bounds.
     const AIM: Option<Aim<Self>> = None;
 

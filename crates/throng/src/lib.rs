@@ -40,6 +40,8 @@
 
 mod bots;
 mod command_line;
+mod console;
+mod demo;
 pub mod host;
 mod launch;
 mod migrate;

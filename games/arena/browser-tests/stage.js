@@ -69,6 +69,20 @@ export async function serve(t, ...options) {
   return `http://${address}`;
 }
 
+/** Runs `throng demo` until the test ends. Its `url` is that of the game beside the console. */
+export async function demo(t, ...options) {
+  const child = spawn(THRONG, ["demo", "--listen", "127.0.0.1:0", ...options], { env: ENV, stdio: ["ignore", "pipe", "inherit"] });
+  const exited = once(child, "exit");
+  t.after(() => (child.kill("SIGINT"), exited));
+  let said = "";
+  child.stdout.on("data", (text) => (said += text));
+  const [url] = await until("the demo has started", () => {
+    if (child.exitCode !== null) throw new Error("the demo stopped");
+    return said.match(/http\S+(?=\n)/);
+  });
+  return { url, child };
+}
+
 /** Reads one of a server's metrics. */
 export async function metric(url, name) {
   const answer = await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${ENV.THRONG_ADMIN_TOKEN}` } });

@@ -1,15 +1,16 @@
 //! The arena as a program.
 
 use throng::bot::{Aim, Behaviour};
-use throng::{Launch, Page, Workload};
+use throng::{Launch, LiveEvent, Page, Workload};
 
-use crate::{Arena, Event, What, bots};
+use crate::{Arena, Event, What, bots, live_events};
 
 impl Launch for Arena {
     const NAME: &str = "Throng Arena";
     const PAGE: Page = throng::page!("$CARGO_MANIFEST_DIR/web");
     const WORKLOADS: &[&str] = &["crowd", "battle", "siege", "yard"];
     const BEHAVIOURS: &[Behaviour<Self>] = &bots::BEHAVIOURS;
+    const LIVE_EVENTS: &[LiveEvent<Self>] = &[live_events::AIRDROP];
     const AIM: Option<Aim<Self>> = Some(bots::aim);
 
     fn new(workload: Option<Workload>) -> Self {

@@ -5,6 +5,7 @@ mod director;
 mod drone;
 mod items;
 mod launch;
+mod live_events;
 mod maps;
 mod pickup;
 mod player;

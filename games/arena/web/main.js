@@ -3,7 +3,7 @@
 import { Client, Lobby } from "/throng/index.js";
 import { drawBackdrop } from "./backdrop.js";
 import { Controls } from "./controls.js";
-import { byId, write } from "./dom.js";
+import { byId, element, log, write } from "./dom.js";
 import { Menu } from "./menu.js";
 import { Play } from "./play.js";
 import { Renderer } from "./render/renderer.js";
@@ -25,6 +25,7 @@ export const client = new Client(lobby, { transport: transport ?? undefined });
 export const controls = Object.assign(new Controls(canvas), { sensitivity: sensitivity.valueAsNumber });
 export const play = new Play(client, controls, renderer);
 const menu = new Menu(lobby, client);
+client.on("announcement", (text) => log("announcements", element("li", "", text), 2));
 
 // The seat survives a reload, which is the simplest way to a new WebGL context.
 detail.addEventListener("change", () => {

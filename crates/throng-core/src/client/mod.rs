@@ -87,6 +87,8 @@ pub enum Happening<E, N> {
     Notice(N),
     /// The game sent a notice that cannot be read, for this reason. JSON has no NaN or infinity, for instance.
     UnreadableNotice(String),
+    /// The operator says this to everyone. Show it as text.
+    Announcement(String),
     /// The game sends the player to this zone.
     Travel(String),
     /// The server asks the client to open a connection to its [spare](Client::spare), and then to connect on that.
@@ -357,6 +359,7 @@ impl<G: Game> Client<G> {
                 Ok(Message::Visit(word)) => self.hear_of_visit(now, word),
                 Ok(Message::Relay(_)) if self.is_away() => {}
                 Ok(Message::Relay(invitation)) => self.rides.accept(now, invitation),
+                Ok(Message::Announcement(text)) => self.happenings.push_back(Happening::Announcement(text)),
                 Ok(Message::Rejected(reason)) => self.happenings.push_back(Happening::Rejected(reason)),
                 Ok(Message::Notice(notice)) => self.happenings.push_back(Happening::Notice(notice)),
             }

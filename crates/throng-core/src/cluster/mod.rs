@@ -11,6 +11,7 @@ pub(crate) mod letters;
 mod pacing;
 pub(crate) mod peer;
 mod pilot;
+mod pins;
 pub(crate) mod replication;
 mod table;
 
@@ -20,4 +21,5 @@ pub(crate) use letters::Address;
 pub(crate) use pacing::Allowance;
 pub use peer::link_bytes;
 pub(crate) use pilot::{Feed, Pilot, Rank, Run, Tail, Word, are_many_late};
+pub use pins::Pin;
 pub use table::{Leases, Load, Member, NodeId, Plot, PlotId, Profile, Restoration, Shard, Standing, Table};

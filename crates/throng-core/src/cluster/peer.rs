@@ -77,6 +77,8 @@ pub(crate) enum Peer<G: Game> {
     Report(Report),
     /// For the controller.
     Load(Load),
+    /// For the console.
+    Memo(crate::oversight::Memo),
 }
 
 /// What so many bytes take on a link: with the headers of TLS, TCP and IPv4, on Ethernet.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::Pin;
 use crate::admission::Instance;
 
 /// The most ended nodes whose heirs are remembered. What was on its way to one is delivered within seconds.
@@ -81,7 +82,7 @@ pub struct Plot {
 impl Plot {
     /// The node that owns the cell at this place along the curve.
     pub fn owner(&self, rank: u32) -> NodeId {
-        self.shards[self.shards.partition_point(|shard| shard.start <= rank) - 1].owner
+        self.shards[self.shard_at(rank)].owner
     }
 }
 
@@ -109,6 +110,8 @@ pub struct Table {
     pub heirs: BTreeMap<NodeId, NodeId>,
     /// The instances.
     pub plots: BTreeMap<PlotId, Plot>,
+    /// The shards that an operator has placed.
+    pub pins: Vec<Pin>,
     /// How many nodes the controller would like, for an autoscaler.
     pub nodes_wanted: u32,
     /// The last time in this generation that it was written back, which is the one change that adds more than 1.

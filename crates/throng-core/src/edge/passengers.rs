@@ -97,6 +97,12 @@ impl<G: Game> Edge<G> {
         })
     }
 
+    /// From a snapshot to its receipt, if the connection's player has a view.
+    pub fn round_trip(&self, connection: Connection) -> Option<Duration> {
+        let link = self.seats[*self.by_connection.get(&connection)?].link.as_ref()?;
+        matches!(link.phase, Phase::Viewing(_)).then_some(link.budget.round_trip)
+    }
+
     /// Those that hold a seat.
     pub fn connections(&self) -> impl Iterator<Item = Connection> {
         self.by_connection.keys().copied()

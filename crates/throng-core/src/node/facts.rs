@@ -83,6 +83,10 @@ pub struct Counters {
     pub inheritances: u64,
     /// Stays on a relay that ended because it was silent, late, lossy or false.
     pub failed_rides: u64,
+    /// Bytes of the snapshots that relays sent in the node's place, with headers.
+    pub spared_bytes: u64,
+    /// Bytes that the node sent to relays instead, with headers.
+    pub bundle_bytes: u64,
     /// Hosts that were caught lying.
     pub barred_hosts: u64,
     /// What hosts have thought for it.

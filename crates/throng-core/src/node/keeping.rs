@@ -64,6 +64,11 @@ impl<G: Game> Keeping<G> {
         self.stays.entry(plot).and_modify(|stay| stay.keeper.forget(account));
     }
 
+    /// Each plot that a host runs.
+    pub fn hosted(&self) -> impl Iterator<Item = (PlotId, HostId)> {
+        self.stays.iter().filter(|(_, stay)| stay.keeper.has_started()).map(|(&plot, stay)| (plot, stay.host))
+    }
+
     /// Takes back whatever a host has.
     pub fn evacuate(&mut self, host: HostId) {
         self.stays.values_mut().filter(|stay| stay.host == host).for_each(|stay| stay.keeper.find(Homecoming::Left));

@@ -11,12 +11,14 @@ mod jobs;
 mod keeping;
 mod mail;
 mod neighbours;
+mod oversight;
 mod peers;
 mod plots;
 mod restoring;
 pub(crate) mod social;
 mod steward;
 mod succession;
+mod surveying;
 mod thinking;
 mod tick;
 mod troubles;
@@ -92,6 +94,7 @@ pub struct Node<G: Game> {
     hosting: Hosting,
     think_keeper: crate::hosting::thinking::Keeper<G>,
     keeping: keeping::Keeping<G>,
+    orders: oversight::Orders<G>,
     plots: BTreeMap<PlotId, Running<G>>,
     books: Books<G>,
     clerk: Clerk,
@@ -147,6 +150,7 @@ impl<G: Game> Node<G> {
             steward: Steward::new::<G>(&stages, options, profile),
             think_keeper: thinking::keeper(options, id),
             keeping: Default::default(),
+            orders: Default::default(),
             tick: options.layout.tick,
             table: Table::default(),
             plots: BTreeMap::new(),
@@ -229,6 +233,8 @@ impl<G: Game> Node<G> {
     pub fn counters(&self) -> Counters {
         Counters {
             failed_rides: self.hosting.relays.failures,
+            spared_bytes: self.hosting.relays.spared_bytes,
+            bundle_bytes: self.hosting.relays.bundle_bytes,
             barred_hosts: self.hosting.hosts.barred_count,
             thinking: self.think_keeper.figures(),
             ..self.edge.counters

@@ -78,6 +78,7 @@ impl<G: Game> Node<G> {
                 self.think_keeper.note_seat(&report);
                 self.reports.push_back(report);
             }
+            Peer::Memo(memo) => self.orders.hear(from, memo),
             Peer::Load(load) => self.steward.balancer.observe(now, from, load),
         }
     }

@@ -133,7 +133,10 @@ impl<G: Game> Node<G> {
         let may_balance = is_controller && !self.steward.is_stopping;
         (self.promote().or_else(|| self.revise_own_entry()).or_else(|| self.leave()).or_else(|| self.tend_plots()))
             .or_else(|| is_controller.then(|| self.bury())?)
-            .or_else(|| may_balance.then(|| self.steward.balancer.decide(now, &self.table))?)
+            .or_else(|| self.revise_pins(is_controller))
+            .or_else(|| {
+                may_balance.then(|| self.table.around_pins(|table| self.steward.balancer.decide(now, table)))?
+            })
     }
 
     /// A table with nobody in it. Every node then starts again, from what the store has.

@@ -36,6 +36,7 @@ impl<G: Game> Node<G> {
         self.plots.values_mut().for_each(|running| running.world.post_messages());
         self.open_parcels();
         self.deliver_letters();
+        self.obey_operator();
         self.edge.sweep(now, out);
         self.tend_hosts(now, out);
         self.steer_avatars(now, out);

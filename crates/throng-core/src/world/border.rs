@@ -37,6 +37,11 @@ impl<G: Game> World<G> {
         self.shards.iter_mut().flat_map(|berth| berth.shard.entities_mut())
     }
 
+    /// Brings in new entities on the next tick, wherever their cells are.
+    pub(crate) fn introduce(&mut self, entities: Vec<Entity<G>>) {
+        entities.into_iter().for_each(|entity| self.insert(entity));
+    }
+
     /// Takes in an entity as another node left it. Says whether it could: its id may be in use.
     pub(crate) fn import(&mut self, mut entity: Entity<G>) -> bool {
         entity.has_changed = true;

@@ -16,6 +16,7 @@ mod jobs;
 mod logins;
 mod lost_table;
 mod meadow;
+mod oversight;
 mod random_faults;
 mod relays;
 mod sign_outs;

@@ -36,6 +36,9 @@ pub struct Args {
     /// Run alone on a database that was a cluster's, all of whose nodes have stopped
     #[arg(long, conflicts_with = "etcd")]
     leave_cluster: bool,
+    /// Be a node of `demo`: share the data folder with the others, and end when standard input does
+    #[arg(long, hide = true, requires = "etcd")]
+    in_demo: bool,
 }
 
 /// The settings that are both flags and keys of `[server]`.
@@ -146,6 +149,7 @@ pub struct Settings {
     pub public: public::Settings,
     pub cluster: Option<cluster::Settings>,
     pub leaves_cluster: bool,
+    pub is_in_demo: bool,
     pub is_seeded: bool,
     pub threads: usize,
     pub bots: usize,
@@ -162,7 +166,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn new<G: Launch>(
-        Args { config, server: flags, public: public_flags, cluster: cluster_flags, leave_cluster }: Args,
+        Args { config, server: flags, public: public_flags, cluster: cluster_flags, leave_cluster, in_demo }: Args,
     ) -> Result<Self> {
         let read = |path: PathBuf| File::read(&path).with_context(|| format!("cannot use {}", path.display()));
         let File { server, public, cluster, node, hosts, thinking, transport, lobby, accounts, zones } =
@@ -175,8 +179,15 @@ impl Settings {
         let public = public::Settings::new(public_flags, public, listen, lobby.certificate.as_ref())?;
         Ok(Self {
             listen,
-            cluster: cluster::Settings::new(cluster_flags, cluster, listen, &public.front, database.is_some())?,
+            cluster: cluster::Settings::new(
+                cluster_flags,
+                cluster,
+                listen,
+                &public.front,
+                database.is_some() || in_demo,
+            )?,
             leaves_cluster: leave_cluster,
+            is_in_demo: in_demo,
             is_seeded: node.seed.is_some(),
             data: flags.data.or(server.data).unwrap_or_else(|| "throng-data".into()),
             database,

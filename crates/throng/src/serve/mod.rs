@@ -35,6 +35,7 @@ use monitor::Monitor;
 pub use outlets::Transport;
 use ticker::Ticker;
 
+use crate::console::Console;
 use crate::node::Node;
 use crate::wire::Schema;
 use crate::{Launch, bots, launch, process};
@@ -48,6 +49,9 @@ pub const TICK_STACK_BYTES: usize = 8 << 20;
 
 pub fn run<G: Launch>(args: Args) -> Result<()> {
     let settings = Settings::new::<G>(args)?;
+    if settings.is_in_demo {
+        crate::demo::end_with_parent();
+    }
     let _logs = process::start_logs(settings.log_format, settings.log_level);
     process::log_panics();
     process::raise_open_files_limit();
@@ -67,11 +71,13 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
     let zones = settings.zones(&Vec::from_iter(&game.zones()))?;
     let (listener, server) = sockets::bind(settings.listen, settings.public.udp_listen, &settings.transport)?;
     let store = match &settings.database {
+        _ if settings.is_in_demo => Store::open_shared(&settings.data).await?,
         Some(url) => Store::connect(url).await?,
         None => Store::open(&settings.data).await?,
     };
     let admin_token = admin_token(&store, &settings.data).await?;
 
+    let (console, attendant) = Console::new(&*game, &settings.node.thinking)?;
     let health = Health::new::<G>(settings.workload);
     let hosts = settings.node.hosts.map(|_| hosts::Hosts::new());
     let monitor = Monitor::new(health, server.counters(), store.clone());
@@ -126,7 +132,10 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         reports: from_node,
         certificate_hashes: Box::new(move || certificates.hashes()),
         public_routes: page.merge(monitor.public_routes()).merge(server.websockets().router()),
-        admin_routes: hosts.iter().fold(monitor.admin_routes(), |routes, hosts| routes.merge(hosts.admin_routes())),
+        admin_routes: hosts
+            .iter()
+            .fold(monitor.admin_routes(), |routes, hosts| routes.merge(hosts.admin_routes()))
+            .merge(console.admin_routes()),
     };
     let lobby = Lobby::start(config, store.clone(), behind, listener).await?;
     if hosts.is_some() {
@@ -138,6 +147,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         cluster,
         member,
         hosts,
+        attendant,
         server,
         threads: settings.threads,
         job_threads,
@@ -179,6 +189,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         outcome = &mut ticking => return outcome.map(drop),
         () = open => {}
         () = stop => {}
+        () = console.told_to_drain() => {}
     }
 
     tracing::info!("draining");
@@ -202,7 +213,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
 }
 
 /// Starts `work` on a thread of its own, and returns a future of its outcome. A panic is an error.
-fn on_thread<T: Send + 'static>(
+pub fn on_thread<T: Send + 'static>(
     name: &'static str,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> impl Future<Output = Result<T>> {

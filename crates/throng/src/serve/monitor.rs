@@ -78,6 +78,11 @@ impl Monitor {
         self.traffic.sent_bytes() + self.links.sent_bytes()
     }
 
+    /// Sent, and received from players and hosts.
+    pub fn bytes(&self) -> [u64; 2] {
+        [self.sent_bytes(), self.traffic.received_bytes()]
+    }
+
     /// Never waits: if a reader has the lock, the next tick's figures will do.
     pub fn publish(&self, vitals: &Vitals) {
         self.is_ready.send_if_modified(|is_ready| std::mem::replace(is_ready, vitals.is_ready) != vitals.is_ready);
@@ -157,6 +162,8 @@ impl Monitor {
             ("rejected_commands_total", "Commands that the game did not parse.", counters.rejected_commands),
             ("overruns_total", "Sessions ended for falling too far behind.", counters.overruns),
             ("failed_rides_total", "Players taken off a silent, late, lossy or false relay.", counters.failed_rides),
+            ("relay_spared_bytes_total", "Bytes of snapshots that relays sent instead.", counters.spared_bytes),
+            ("relay_bundle_bytes_total", "Bytes sent to relays for those.", counters.bundle_bytes),
             ("barred_hosts_total", "Hosts that were caught lying.", counters.barred_hosts),
             ("hosted_ticks_verified_total", "Ticks that were run again from a host's log.", keeping.ticks_verified),
             ("hosted_samples_checked_total", "Players' samples that agreed with those.", keeping.samples_checked),

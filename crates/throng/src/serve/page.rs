@@ -7,7 +7,7 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, HOST, IF_NONE_MATCH};
 use axum::http::{HeaderMap, Method, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::any;
 use include_dir::DirEntry;
 
@@ -27,18 +27,20 @@ type Files = HashMap<String, File>;
 /// `nodes` is the scheme of the other nodes' URLs, if the page may be sent to other nodes or to hosts.
 pub fn routes(page: &Page, nodes: Option<&'static str>) -> Router {
     let mut files = Files::new();
-    add_folder(&mut files, page.0.entries());
+    add_folder(&mut files, "", page.0.entries());
+    add_folder(&mut files, "console/", crate::console::PAGE.0.entries());
     throng_sdk::MODULES.iter().for_each(|(name, bytes)| add(&mut files, format!("throng/{name}"), bytes));
-    Router::new().route("/", any(get)).route("/{*path}", any(get)).with_state((Arc::new(files), nodes))
+    let routes = Router::new().route("/console", any(async || Redirect::temporary("/console/")));
+    routes.route("/", any(get)).route("/{*path}", any(get)).with_state((Arc::new(files), nodes))
 }
 
 /// Leaves out hidden files, such as an editor's or `.env`.
-fn add_folder(files: &mut Files, entries: &'static [DirEntry<'static>]) {
+fn add_folder(files: &mut Files, prefix: &str, entries: &'static [DirEntry<'static>]) {
     let is_shown = |entry: &&DirEntry| entry.path().file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.');
     for entry in entries.iter().filter(is_shown) {
         match entry {
-            DirEntry::Dir(folder) => add_folder(files, folder.entries()),
-            DirEntry::File(file) => add(files, file.path().to_string_lossy().into_owned(), file.contents()),
+            DirEntry::Dir(folder) => add_folder(files, prefix, folder.entries()),
+            DirEntry::File(file) => add(files, format!("{prefix}{}", file.path().display()), file.contents()),
         }
     }
 }

@@ -19,10 +19,11 @@ use super::monitor::{Monitor, Vitals};
 use super::outlets::{Answers, Transport};
 use super::schedule::Schedule;
 use crate::admission::{Order, Report};
+use crate::console::{Attendant, Reading};
 use crate::hosting::BAR_TIME;
 use crate::node::{Connection, Ending, Node};
 use crate::process::Throttle;
-use crate::{EntityId, Game};
+use crate::{EntityId, Game, Launch};
 
 const TRIP_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 const LOAD_INTERVAL: Duration = Duration::from_secs(1);
@@ -38,6 +39,7 @@ pub struct Ticker<G: Game> {
     pub member: Option<Member>,
     /// `None` unless the operator allows them.
     pub hosts: Option<Hosts>,
+    pub attendant: Attendant,
     pub server: Server,
     pub threads: usize,
     pub job_threads: JobThreads,
@@ -58,7 +60,7 @@ pub struct Guests {
     seated: FxHashSet<EntityId>,
 }
 
-impl<G: Game> Ticker<G> {
+impl<G: Launch> Ticker<G> {
     /// Ticks until the node has drained, and returns the task that is saving the last of it.
     pub fn run(mut self) -> Result<JoinHandle<()>> {
         // This thread joins the pool, so parallel work needs no hand-over.
@@ -128,6 +130,7 @@ impl<G: Game> Ticker<G> {
             vitals.keeping = self.node.keeping_tally();
             (vitals.is_cut_off, vitals.unsecured) = (self.node.is_cut_off(), self.node.unsecured());
             self.monitor.publish(vitals);
+            self.attendant.tend(&mut self.node, Reading::new(ended, took, self.monitor.bytes(), &vitals.counters));
 
             if self.node.has_lost_state() && losses.allows() {
                 tracing::error!(

@@ -13,10 +13,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use throng_wire::EntityId;
 use throng_wire::hosted::{Note, RideId, Verdict};
 use throng_wire::message::{Invitation, Message};
 use throng_wire::packet::Up;
+use throng_wire::{EntityId, HEADER_BYTES};
 
 use bundle::Packer;
 pub(crate) use dispatcher::{Dispatcher, THIS_NODE};
@@ -56,6 +56,9 @@ pub(crate) struct Relays {
     pub parted: Vec<Connection>,
     /// Rides that ended through a fault of their path.
     pub failures: u64,
+    /// Of the snapshots that went by a relay, and of the bundles that carried them. Both count headers.
+    pub spared_bytes: u64,
+    pub bundle_bytes: u64,
     packet: Vec<u8>,
 }
 
@@ -66,6 +69,11 @@ impl Relays {
 
     pub fn riding_count(&self) -> usize {
         self.riders.values().filter(|rider| rider.riding.is_some()).count()
+    }
+
+    /// Each rider whose snapshots go through a host, with that host.
+    pub fn riding(&self) -> impl Iterator<Item = (&Rider, HostId)> {
+        self.riders.values().filter_map(|rider| Some((rider, self.rides[&rider.riding?].host)))
     }
 
     /// The host that a rider is on its way to, or else is on.
@@ -130,13 +138,17 @@ impl Relays {
         let Some(id) = self.riders.get(&connection).and_then(|rider| rider.riding) else { return false };
         let ride = self.rides.get_mut(&id).expect("a rider's ride is listed");
         self.packers.entry(ride.host).or_default().add(id, &mut ride.seal, snapshot);
+        self.spared_bytes += (snapshot.packet.len() + HEADER_BYTES) as u64;
         true
     }
 
     /// Sends each relay this tick's bundle.
     pub fn flush(&mut self, out: &mut impl Outlet) {
         for (&host, packer) in &mut self.packers {
-            packer.flush(&mut self.packet, |part| out.send(host, part));
+            packer.flush(&mut self.packet, |part| {
+                self.bundle_bytes += (part.len() + HEADER_BYTES) as u64;
+                out.send(host, part);
+            });
         }
     }
 

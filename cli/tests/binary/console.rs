@@ -1,0 +1,112 @@
+//! `throng admin` and `throng demo`.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn run(url: &str, args: &[&str]) -> Output {
+    throng(Path::new("."), &["admin", "--url", url]).args(args).output().unwrap()
+}
+
+#[track_caller]
+fn admin(url: &str, args: &[&str]) -> Value {
+    let output = run(url, &[args, &["--json"]].concat());
+    assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn column(list: &Value, key: &str) -> Vec<Value> {
+    list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
+}
+
+#[test]
+fn an_operator_runs_a_lone_server_from_the_command_line() {
+    let server = Server::start(&[]);
+    let (url, mut ann) = (server.url.as_str(), Person::enter(&server.url, "Ann"));
+    let status = admin(url, &["status"]);
+    assert_eq!(
+        (&status["totals"]["players"], &status["instances"][1]),
+        (&json!(1), &json!({"name": "sprawl/0", "players": 1}))
+    );
+    assert!(status["totals"]["tick_ms"]["p50"].as_f64() > Some(0.0));
+    assert!(String::from_utf8(run(url, &["status"]).stdout).unwrap().contains("sprawl/0  1"));
+
+    let bodies =
+        || column(&admin(url, &["shards", "pit"])["shards"], "others").iter().flat_map(Value::as_u64).sum::<u64>();
+    let before = bodies();
+    assert_eq!(
+        admin(url, &["event", "airdrop", r#"{"count": 50}"#, "--zone", "pit"]),
+        json!({"instances": 1, "entities": 50})
+    );
+    eventually(|| bodies() >= before + 50);
+    assert_eq!(admin(url, &["announce", "Hello"]), json!({"instances": 3}));
+
+    let record = admin(url, &["edit", "ann", "--set", "score=77", "--give", "trophy=2"]);
+    assert_eq!((&record["fields"]["score"], &record["inventory"]["trophy"]), (&json!(77), &json!(2)));
+    admin(url, &["ban", "Ann", "--reason", "Too good", "--for", "1h"]);
+    ann.until(|ann| matches!(ann.players.stage(0), throng::connect::Stage::Gone(_)));
+    assert_eq!(admin(url, &["players", "an"])["players"][0]["ban"]["reason"], "Too good");
+
+    let node = status["me"].to_string();
+    for (args, cause) in [
+        (&["drain", &node][..], "would stop the world"),
+        (&["move", "sprawl", "0", &node], "not a node of a cluster"),
+        (&["event", "picnic"], "the game's are [airdrop]"),
+        (&["event", "airdrop", r#"{"count": -1}"#], "the game refused the event"),
+        (&["announce", "Hello", "--zone", "moon"], "no zone \"moon\""),
+        (&["announce", " "], "1 to 500 characters"),
+        (&["shards", "sprawl/9"], "is not open"),
+        (&["kick", "An"], "no player is called"),
+    ] {
+        assert_fails(&run(url, args), cause);
+    }
+    assert_eq!(column(&admin(url, &["audit"])["entries"], "action"), ["ban", "edit", "announce", "event"]);
+    for route in ["GET /api/admin/cluster", "GET /api/admin/zones/pit", "POST /api/admin/announcements"] {
+        assert!(server.request(route, "").starts_with("HTTP/1.1 401"), "{route}");
+    }
+}
+
+struct Demo(Child);
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+#[test]
+fn in_the_demo_a_shard_moves_a_node_drains_and_ctrl_c_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = throng(folder.path(), &["demo", "--listen", "127.0.0.1:0", "--nodes", "2", "--bots", "4"]);
+    let mut demo = Demo(command.env("TMPDIR", folder.path()).stdout(Stdio::piped()).spawn().unwrap());
+    let line = BufReader::new(demo.0.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
+    let url = line.rsplit(' ').next().unwrap().split("/demo").next().unwrap();
+    let is_whole = |nodes: usize| {
+        let status = admin(url, &["status"]);
+        status["totals"]["players"] == 4 && column(&status["nodes"], "standing") == vec![json!("active"); nodes]
+    };
+    eventually(|| is_whole(2));
+
+    let nodes = admin(url, &["status"])["nodes"].clone();
+    let (ids, first_shard) = (column(&nodes, "id"), || admin(url, &["shards"])["shards"][0].clone());
+    let owner = first_shard()["owner"].clone();
+    let other = ids.iter().find(|id| **id != owner).unwrap();
+    admin(url, &["move", "sprawl/0", "0", &other.to_string(), "--for", "1h"]);
+    assert!(first_shard()["owner"] == *other && first_shard()["pinned_s"].as_u64() > Some(3000));
+    admin(url, &["release", "sprawl/0", "0"]);
+    eventually(|| first_shard()["pinned_s"].is_null());
+    assert_fails(&run(url, &["move", "sprawl", "100", &other.to_string()]), "sprawl/0 has no cell 100");
+
+    let is_up = |node: usize| run(nodes[node]["url"].as_str().unwrap(), &["events"]).status.success();
+    admin(url, &["drain", &ids[0].to_string()]);
+    eventually(|| !is_up(0) && is_whole(1));
+    assert!(is_up(1));
+    assert!(Command::new("sh").args(["-c", &format!("kill -s INT {}", demo.0.id())]).status().unwrap().success());
+    assert!(demo.0.wait().unwrap().success() && !is_up(1));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,233 @@
+//! Puts the nodes' reports together into one picture of the cluster, whose size does not grow with its players.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::{Instant, sleep_until};
+
+use super::attendant::{Question, Report};
+use super::pace::{Savings, Spread};
+use super::{Console, Prices};
+use crate::EntityId;
+use crate::cluster::{NodeId, PlotId, Standing};
+use crate::oversight::{Bearings, Dot, HostWork, Refusal, Scope, Sketch, Whereabouts};
+
+/// For the whole cluster.
+const DOTS_MAX: usize = 2000;
+const HOSTS_MAX: usize = 200;
+const INSTANCES_MAX: usize = 200;
+/// How long a picture is good for, and the least time from one asking of the nodes to the next.
+const FRESH_TIME: Duration = Duration::from_millis(200);
+/// How long a node has to report, besides the ticks that the question and the answer wait for. An overloaded one
+/// needs it, and a dead one is waited for only until it is out of the table.
+const REPORT_PATIENCE: Duration = Duration::from_millis(1500);
+const SECONDS_PER_MONTH: f64 = 30.0 * 24.0 * 3600.0;
+
+pub struct Kept {
+    scope: Scope,
+    at: Instant,
+    overview: Arc<Overview>,
+}
+
+#[derive(Serialize)]
+pub struct Overview {
+    /// The node that answered.
+    me: NodeId,
+    tick_period_ms: f64,
+    nodes_wanted: u32,
+    totals: Figures,
+    nodes: Vec<NodeView>,
+    instance_count: usize,
+    /// The most populous.
+    instances: Vec<InstanceView>,
+    map: Option<Map>,
+    found: Option<Whereabouts>,
+}
+
+/// Of one node, or of several. Tick times and headroom are then the worst of any.
+#[derive(Serialize)]
+struct Figures {
+    players: usize,
+    relayed: usize,
+    entities: usize,
+    hosts: usize,
+    tick_ms: Spread,
+    round_trip_ms: Option<Spread>,
+    headroom: f32,
+    sent_bytes_per_s: f64,
+    received_bytes_per_s: f64,
+    saved_bytes_per_s: f64,
+    saved_cores: f64,
+    saved_money_per_month: f64,
+    saved_money: f64,
+}
+
+#[derive(Serialize)]
+struct NodeView {
+    id: NodeId,
+    machine: String,
+    url: String,
+    standing: Standing,
+    is_controller: bool,
+    replicas: BTreeSet<NodeId>,
+    shards: usize,
+    /// `None` if it did not answer.
+    figures: Option<Figures>,
+    hosts: Vec<HostWork>,
+}
+
+#[derive(Serialize)]
+struct InstanceView {
+    name: String,
+    players: usize,
+}
+
+#[derive(Serialize)]
+struct Map {
+    instance: String,
+    zone: String,
+    shards: Vec<ShardView>,
+    /// Each one's id, x, y, name, and the node that steps it.
+    players: Vec<(EntityId, f32, f32, String, NodeId)>,
+    /// Of how many in the area each of those is a sample.
+    one_in: u64,
+    others: Vec<[f32; 2]>,
+}
+
+#[derive(Serialize)]
+struct ShardView {
+    start: u32,
+    end: u32,
+    owner: NodeId,
+    players: usize,
+    others: usize,
+    /// For how much longer the balancer leaves it alone.
+    pinned_s: Option<u64>,
+}
+
+impl Console {
+    /// The bounds in `scope` are set here.
+    pub(super) async fn overview(&self, scope: Scope) -> Result<Arc<Overview>, Refusal> {
+        let mut latest = self.latest.lock().await;
+        if let Some(kept) = &*latest {
+            if kept.scope == scope && kept.at.elapsed() < FRESH_TIME {
+                return Ok(kept.overview.clone());
+            }
+            sleep_until(kept.at + FRESH_TIME).await;
+        }
+        let bearings = self.intercom.with_node(|node| node.bearings()).await?;
+        let table = &bearings.table;
+        let plot = scope.instance.as_ref().and_then(|instance| table.plot_of(instance));
+        let owners =
+            BTreeSet::from_iter(plot.iter().flat_map(|plot| &table.plots[plot].shards).map(|shard| shard.owner));
+        let share = |most: usize, among: usize| (most / among.max(1)).max(1);
+        let bounded = Scope {
+            dots_max: share(DOTS_MAX, owners.len()),
+            hosts_max: share(HOSTS_MAX, table.members.len()),
+            ..scope.clone()
+        };
+        let (nodes, patience) = (table.members.keys().copied().collect(), REPORT_PATIENCE + bearings.period * 4);
+        let reports = self.intercom.ask(nodes, &Question::Survey(bounded), patience).await?;
+        let overview = Arc::new(Overview::new(&bearings, plot, &reports, self.prices));
+        *latest = Some(Kept { scope, at: Instant::now(), overview: overview.clone() });
+        Ok(overview)
+    }
+}
+
+impl Overview {
+    fn new(bearings: &Bearings, plot: Option<PlotId>, reports: &BTreeMap<NodeId, Report>, prices: Prices) -> Self {
+        let table = &bearings.table;
+        let nodes = table.members.iter().map(|(&id, member)| NodeView {
+            id,
+            machine: member.profile.machine.clone(),
+            url: member.profile.url.clone(),
+            standing: member.standing,
+            is_controller: bearings.controller == Some(id),
+            replicas: member.replicas.clone(),
+            shards: table.plots.values().flat_map(|plot| &plot.shards).filter(|shard| shard.owner == id).count(),
+            figures: reports.get(&id).map(|report| Figures::new(&[report], prices)),
+            hosts: reports.get(&id).map(|report| report.survey.hosts.clone()).unwrap_or_default(),
+        });
+        let players_in = |plot| reports.values().filter_map(|report| report.survey.avatars.get(plot)).sum::<usize>();
+        let mut instances = Vec::from_iter(table.plots.iter().map(|(id, plot)| (&plot.instance, players_in(id))));
+        instances.sort_by_key(|&(instance, players)| (instance.number != 0, Reverse(players)));
+        instances.truncate(INSTANCES_MAX);
+        instances.sort();
+        Self {
+            me: bearings.me,
+            tick_period_ms: bearings.period.as_secs_f64() * 1e3,
+            nodes_wanted: table.nodes_wanted,
+            totals: Figures::new(&Vec::from_iter(reports.values()), prices),
+            nodes: nodes.collect(),
+            instance_count: table.plots.len(),
+            instances: instances
+                .iter()
+                .map(|&(name, players)| InstanceView { name: name.to_string(), players })
+                .collect(),
+            map: plot.map(|plot| Map::new(bearings, plot, reports)),
+            found: reports.values().find_map(|report| report.survey.found.clone()),
+        }
+    }
+}
+
+impl Figures {
+    fn new(reports: &[&Report], prices: Prices) -> Self {
+        let count = |of: fn(&Report) -> usize| reports.iter().map(|report| of(report)).sum();
+        let sum = |of: &dyn Fn(&Report) -> f64| reports.iter().fold(0.0, |sum, report| sum + of(report));
+        let worst = |of: fn(&Report) -> f32| reports.iter().map(|report| of(report)).fold(0.0, f32::max);
+        let money = |saved: Savings| saved.bytes / 1e9 * prices.gigabyte + saved.core_s / 3600.0 * prices.core_hour;
+        let round_trips = reports.iter().flat_map(|Report { survey, .. }| {
+            let weight = survey.players as f32 / survey.round_trips_ms.len() as f32;
+            survey.round_trips_ms.iter().map(move |&ms| (ms, weight))
+        });
+        Self {
+            players: count(|report| report.survey.players),
+            relayed: count(|report| report.survey.relayed),
+            entities: count(|report| report.survey.entities),
+            hosts: count(|report| report.survey.host_count),
+            tick_ms: Spread { p50: worst(|it| it.pace.tick_ms.p50), p99: worst(|it| it.pace.tick_ms.p99) },
+            round_trip_ms: Spread::of(round_trips),
+            headroom: 1.0 - worst(|report| report.survey.busy.max(report.pace.ticking)).min(1.0),
+            sent_bytes_per_s: sum(&|report| report.pace.sent_bytes_per_s).round(),
+            received_bytes_per_s: sum(&|report| report.pace.received_bytes_per_s).round(),
+            saved_bytes_per_s: sum(&|report| report.pace.saved_per_s.bytes).round(),
+            saved_cores: sum(&|report| report.pace.saved_per_s.core_s),
+            saved_money_per_month: sum(&|report| money(report.pace.saved_per_s)) * SECONDS_PER_MONTH,
+            saved_money: sum(&|report| money(report.pace.saved)),
+        }
+    }
+}
+
+impl Map {
+    fn new(bearings: &Bearings, id: PlotId, reports: &BTreeMap<NodeId, Report>) -> Self {
+        let plot = &bearings.table.plots[&id];
+        let view = |index: usize| {
+            let cells = plot.cells_of(index);
+            let pin = bearings.table.pins.iter().find(|pin| pin.plot == id && pin.cells.contains(&cells.start));
+            let left = |until: u64| until.saturating_sub(bearings.tick) as f64 * bearings.period.as_secs_f64();
+            let (owner, pinned_s) = (plot.shards[index].owner, pin.map(|pin| left(pin.until_tick).ceil() as u64));
+            ShardView { start: cells.start, end: cells.end, owner, players: 0, others: 0, pinned_s }
+        };
+        let mut shards = Vec::from_iter((0..plot.shards.len()).map(view));
+        let sketches = || reports.iter().map(|(&node, report)| (node, &report.survey.sketch));
+        for (&cell, [players, others]) in sketches().flat_map(|(_, sketch)| &sketch.shards) {
+            let shard = &mut shards[plot.shard_at(cell)];
+            (shard.players, shard.others) = (shard.players + players, shard.others + others);
+        }
+        // One rate for all, or a crowded node would look as empty as the others.
+        let one_in = sketches().map(|(_, sketch)| sketch.one_in).fold(1, u64::max);
+        let dots = sketches().flat_map(|(node, sketch)| sketch.dots.iter().map(move |dot| (node, dot)));
+        let players = dots.filter(|(_, dot)| Sketch::is_sampled(dot.0, one_in)).take(DOTS_MAX);
+        Self {
+            instance: plot.instance.to_string(),
+            zone: plot.instance.zone.clone(),
+            shards,
+            players: players.map(|(node, Dot(id, x, y, name))| (*id, *x, *y, name.clone(), node)).collect(),
+            one_in,
+            others: sketches().flat_map(|(_, sketch)| sketch.others.iter().copied()).take(DOTS_MAX).collect(),
+        }
+    }
+}
