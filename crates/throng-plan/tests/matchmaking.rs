@@ -66,6 +66,20 @@ impl Lobby {
     }
 }
 
+#[test]
+fn past_the_edges_room_newcomers_wait_in_order_but_those_who_are_in_may_travel() {
+    let joiner =
+        |player, zone: &str| Joiner { player, zone: zone.into(), party: None, distances_ms: Default::default() };
+    let mut lobby = Lobby::new(Zone::new(100, 1));
+    lobby.matchmaker.set_edge_room(0, 3);
+    lobby.join((0..6).map(|player| joiner(player, "town")));
+    assert_eq!((lobby.seats(), lobby.matchmaker.place_in_line(3)), (vec![3], Some(1)));
+    assert!(matches!(lobby.join([joiner(0, "cave")])[..], [Decision::Placed { player: 0, .. }]));
+    lobby.matchmaker.set_edge_room(0, 5);
+    lobby.wait(5);
+    assert_eq!((lobby.seats(), lobby.matchmaker.place_in_line(5)), (vec![4], Some(1)));
+}
+
 fn town(number: u32) -> Instance {
     Instance { zone: "town".into(), number }
 }

@@ -10,6 +10,7 @@ use super::{Decision, Settings};
 /// The instance for each request that gets a seat. Opens instances as they are needed.
 pub(super) fn plan(
     zone: &mut ZoneState,
+    may_enter: &[bool],
     judge: &Judge,
     settings: &Settings,
     decisions: &mut Vec<Decision>,
@@ -17,6 +18,7 @@ pub(super) fn plan(
     let party_size = settings.party_size.min(zone.limits.capacity / 2);
     let mut batch = Batch {
         zone,
+        may_enter,
         judge,
         decisions,
         party_size,
@@ -51,6 +53,8 @@ struct Group {
 
 struct Batch<'a> {
     zone: &'a mut ZoneState,
+    /// For each place in line.
+    may_enter: &'a [bool],
     judge: &'a Judge,
     decisions: &'a mut Vec<Decision>,
     party_size: u32,
@@ -110,7 +114,7 @@ impl Batch<'_> {
         let party = request.party.as_ref().map(|code| &self.zone.parties[code]);
         let home = party.and_then(|party| self.home_of(party));
         match party.filter(|_| home.is_none()) {
-            _ if self.admitted.contains_key(&place) => None,
+            _ if self.admitted.contains_key(&place) || !self.may_enter[place] => None,
             None => Some(Group { places: vec![place], home, expected: 0 }),
             Some(party) => (party.waiting.first() == Some(&request.turn)).then(|| Group {
                 places: party.waiting.iter().map(|&turn| self.zone.place_of(turn)).collect(),

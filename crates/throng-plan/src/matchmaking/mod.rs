@@ -63,6 +63,8 @@ pub struct Matchmaker {
     waiting: BTreeMap<PlayerId, (usize, Turn)>,
     next_turn: Turn,
     review_at: Duration,
+    /// The most seats of each edge that has said.
+    rooms: BTreeMap<EdgeId, u32>,
     decisions: Vec<Decision>,
 }
 
@@ -77,6 +79,7 @@ impl Matchmaker {
             waiting: BTreeMap::new(),
             next_turn: 0,
             review_at: Duration::ZERO,
+            rooms: BTreeMap::new(),
             decisions: Vec::new(),
         }
     }
@@ -107,6 +110,7 @@ impl Matchmaker {
             return Err(Error::NoEdge);
         }
         self.book.set_edges(edges);
+        self.rooms.retain(|edge, _| edges.contains(edge));
         Ok(())
     }
 
@@ -127,6 +131,15 @@ impl Matchmaker {
     /// Records an edge's trip time, now and with no load.
     pub fn set_edge_trip_time(&mut self, edge: EdgeId, loaded: Duration, unloaded: Duration) {
         self.book.edges.entry(edge).and_modify(|load| load.set_trip_time(loaded, unloaded));
+    }
+
+    /// Records how many players an edge could serve. Once every edge has said, and the seats come to the sum, those who
+    /// have none in any zone wait in line.
+    pub fn set_edge_room(&mut self, edge: EdgeId, players: u32) {
+        if self.book.edges.contains_key(&edge) {
+            self.rooms.insert(edge, players);
+            self.book.zones.iter_mut().for_each(ZoneState::stir);
+        }
     }
 
     /// Asks for a seat. The answer comes from [`poll`](Self::poll), within [`Settings::batch`].
@@ -296,8 +309,9 @@ impl Matchmaker {
         let oversized = state.newcomers_to_oversized_parties();
         self.refuse(zone, &oversized, cause);
 
+        let may_enter = self.who_may_enter(zone);
         let state = &mut self.book.zones[zone];
-        let admitted = batch::plan(state, &self.judge, &self.settings, &mut self.decisions);
+        let admitted = batch::plan(state, &may_enter, &self.judge, &self.settings, &mut self.decisions);
         let requests = state.dequeue(&admitted.keys().copied().collect::<Vec<_>>());
         let edges = self.choose_edges(&requests.iter().map(|request| &request.distances).collect::<Vec<_>>());
         for ((request, number), edge) in requests.into_iter().zip(admitted.into_values()).zip(edges) {
@@ -305,6 +319,17 @@ impl Matchmaker {
             self.place(now, SeatKey { player: request.player, zone, number }, edge, request);
         }
         self.book.zones[zone].answer_the_rest(&mut self.decisions);
+    }
+
+    /// For each place in a zone's line, whether the edges have room for it.
+    fn who_may_enter(&self, zone: usize) -> Vec<bool> {
+        let room = |edge| self.rooms.get(edge).copied().unwrap_or(u32::MAX).into();
+        let mut left = self.book.edges.keys().map(room).fold(0, u64::saturating_add);
+        left = left.saturating_sub(self.book.seat_count() as u64);
+        let may_enter = |request: &Request| {
+            self.book.seats_of(request.player).next().is_some() || left.checked_sub(1).map(|it| left = it).is_some()
+        };
+        self.book.zones[zone].line.iter().map(may_enter).collect()
     }
 
     fn choose_edges(&self, joiners: &[&Distances]) -> Vec<EdgeId> {

@@ -46,6 +46,10 @@ impl Book {
         Self { zones: Vec::new(), edges, seats: BTreeMap::new(), expiries: BTreeSet::new() }
     }
 
+    pub(super) fn seat_count(&self) -> usize {
+        self.seats.len()
+    }
+
     pub(super) fn seats_of(&self, player: PlayerId) -> impl Iterator<Item = (SeatKey, &Seat)> {
         let seats = self.seats.range(SeatKey { player, zone: 0, number: 0 }..);
         seats.take_while(move |(key, _)| key.player == player).map(|(key, seat)| (*key, seat))
