@@ -280,8 +280,7 @@ export class Protocol {
   #readMessages(now) {
     for (let bytes; (bytes = this.#session.stream.poll()); ) {
       const [[kind, content]] = Object.entries(JSON.parse(new TextDecoder().decode(bytes)));
-      if (kind === "records") for (const [id, record] of content) this.play?.view.records.set(id, record);
-      else if (kind === "forget") for (const id of content) this.play?.view.records.delete(id);
+      if (kind === "records") this.play?.view.addRecords(content, this.play.tick);
       else if (kind === "welcome_back") this.#welcomeBack(content);
       else if (kind === "visit") this.#hearOfVisit(now, content);
       else if (kind === "spare") {

@@ -13,6 +13,7 @@
  * @property {number} vy
  * @property {number} vz
  * @property {number} gravity
+ * @property {number} curve In 65,536ths of a turn a tick.
  */
 
 /** @typedef {import("./types.js").Body} Body The same object is reused from frame to frame. */
@@ -40,10 +41,6 @@ class Timeline {
     return this.ticks[this.ticks.length - 1];
   }
 
-  get newest() {
-    return this.values[this.values.length - 1];
-  }
-
   /**
    * @param {number} tick
    * @param {T} value
@@ -62,31 +59,44 @@ class Timeline {
   }
 
   /**
-   * The value on `tick`, or the oldest.
+   * Which entry holds on `tick`, or the oldest.
    * @param {number} tick
    */
-  at(tick) {
+  find(tick) {
     let at = this.ticks.length - 1;
     while (at > 0 && this.ticks[at] > tick) at--;
-    return this.values[at];
+    return at;
+  }
+
+  /** @param {number} tick */
+  at(tick) {
+    return this.values[this.find(tick)];
   }
 }
 
 /**
+ * Fills `place` with where a path is on a tick.
  * @param {Motion} motion
  * @param {number} tick
+ * @param {number[]} place
  */
-function ticksAlong(motion, tick) {
-  return Math.min(Math.max(tick - motion.tick, 0), 0xffff);
+function follow({ tick: start, x, y, z, vx, vy, vz, gravity, curve }, tick, place) {
+  const ticks = Math.min(Math.max(tick - start, 0), 0xffff), halfTurn = curve * (Math.PI / 65536);
+  if (curve === 0) {
+    place[0] = x + vx * ticks;
+    place[1] = y + vy * ticks;
+  } else {
+    const length = Math.sin(ticks * halfTurn) / halfTurn, heading = (ticks + 1) * halfTurn;
+    const sin = Math.sin(heading) * length, cos = Math.cos(heading) * length;
+    place[0] = x + Math.round(vx * cos - vy * sin);
+    place[1] = y + Math.round(vx * sin + vy * cos);
+  }
+  place[2] = gravity === 0 ? z + vz * ticks : Math.max(z + vz * ticks - (gravity * ticks * (ticks + 1)) / 2, 0);
+  return place;
 }
 
-/**
- * @param {Motion} motion
- * @param {number} ticks
- */
-function heightAfter(motion, ticks) {
-  return motion.z + motion.vz * ticks - (motion.gravity * ticks * (ticks + 1)) / 2;
-}
+/** Reused, so that drawing a place allocates nothing. */
+const before = [0.5, 0.5, 0.5], after = [0.5, 0.5, 0.5];
 
 export class Replica {
   /** How many pages have it: two for a moment as it changes cell, and two for a member of the viewer's group. */
@@ -124,9 +134,10 @@ export class Replica {
    * @param {number} tick
    * @param {readonly number[]} words
    * @param {number[]} indices
+   * @param {Schema} schema
    */
-  copy(tick, words, indices) {
-    const merged = this.states.newest.slice();
+  copy(tick, words, indices, schema) {
+    const merged = this.wordsOn(tick, schema).slice();
     for (const index of indices) merged[index] = words[index];
     this.states.push(tick, merged);
   }
@@ -136,8 +147,16 @@ export class Replica {
    * @param {number} tick
    */
   positionOn(tick) {
-    const motion = this.motions.at(tick), ticks = ticksAlong(motion, tick);
-    return [motion.x + motion.vx * ticks, motion.y + motion.vy * ticks, heightAfter(motion, ticks)];
+    return follow(this.motions.at(tick), tick, [0, 0, 0]);
+  }
+
+  /**
+   * @param {number} tick
+   * @param {Schema} schema
+   */
+  wordsOn(tick, schema) {
+    const at = this.states.find(tick);
+    return schema.turned(this.states.values[at], tick - this.states.ticks[at]);
   }
 
   /**
@@ -147,17 +166,17 @@ export class Replica {
    */
   draw(time, schema) {
     const tick = Math.floor(time), fraction = time - tick, { body } = this;
-    const from = this.motions.at(tick), to = this.motions.at(tick + 1);
-    const before = ticksAlong(from, tick), after = ticksAlong(to, tick + 1);
-    const x = from.x + from.vx * before, y = from.y + from.vy * before, z = heightAfter(from, before);
-    const dx = to.x + to.vx * after - x, dy = to.y + to.vy * after - y, dz = heightAfter(to, after) - z;
+    const to = this.motions.at(tick + 1);
+    follow(this.motions.at(tick), tick, before);
+    follow(to, tick + 1, after);
+    const x = before[0], y = before[1], z = before[2], dx = after[0] - x, dy = after[1] - y, dz = after[2] - z;
     const hasJumped = Math.max(Math.abs(dx - to.vx), Math.abs(dy - to.vy), Math.abs(dz - to.vz)) > JUMP;
     const share = hasJumped ? 0 : fraction;
     body.x = (x + dx * share) / 1000;
     body.y = (y + dy * share) / 1000;
     body.z = (z + dz * share) / 1000;
 
-    const words = this.states.at(tick), next = this.states.at(tick + 1);
+    const words = this.wordsOn(tick, schema), next = this.wordsOn(tick + 1, schema);
     if (words !== this.#shown || next !== words) schema.values(words, body.fields, next, fraction);
     this.#shown = next === words ? words : null;
     return body;

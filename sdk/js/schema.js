@@ -20,6 +20,8 @@ import { Malformed, clamp } from "./bits.js";
 /** @typedef {Record<string, any>} Fields Values by name: angles in radians from -π to π, and choices as text. */
 
 const TURN = 2 * Math.PI;
+/** Above this many bits, an angle's word says by how many words it turns on each tick. */
+const TURN_SHIFT = 16;
 /** @type {readonly number[]} */
 const NO_SHIFTS = [];
 
@@ -77,11 +79,14 @@ function wordOf(field, value) {
 }
 
 export class Schema {
+  #angles;
+
   /** @param {(Field | null)[]} fields A null keeps the place of a field that no client is sent. */
   constructor(fields) {
     this.fields = fields;
     /** @type {readonly number[]} */
     this.defaults = fields.map((field) => field?.default ?? 0);
+    this.#angles = fields.flatMap((field, index) => (field?.kind === "angle" ? [{ index, max: 2 ** field.word_bits - 1 }] : []));
     /** The most bits that `write` takes. */
     this.bitsMax = fields.reduce((sum, field) => sum + (field?.kind === "id" ? 96 : (field?.word_bits ?? 0)) + 2, 1);
   }
@@ -92,6 +97,20 @@ export class Schema {
    */
   indices(...readers) {
     return this.fields.flatMap((field, index) => (field && readers.includes(field.readers) ? [index] : []));
+  }
+
+  /**
+   * What `words` become after some ticks: the same array unless an angle turns.
+   * @param {readonly number[]} words
+   * @param {number} ticks
+   */
+  turned(words, ticks) {
+    let changed = null;
+    for (const { index, max } of this.#angles) {
+      const word = words[index], turn = word >> TURN_SHIFT;
+      if (turn !== 0 && ticks > 0) (changed ??= words.slice())[index] = (word & ~0xffff) | ((word + turn * ticks) & max);
+    }
+    return changed ?? words;
   }
 
   /**
@@ -106,7 +125,9 @@ export class Schema {
       const field = this.fields[(index += reader.variable(0))], shift = shifts[index] ?? 0;
       if (!field) throw new Malformed();
       changed ??= words.slice();
-      changed[index] = field.kind === "id" ? reader.id() : reader.fixed(field.word_bits - shift) * 2 ** shift;
+      const turn = field.kind === "angle" && shift > 0 ? reader.sparse(Math.max(field.word_bits - 7, 0)) : 0;
+      if (turn !== 0) changed[index] = (turn << TURN_SHIFT) | reader.fixed(field.word_bits);
+      else changed[index] = field.kind === "id" ? reader.id() : reader.fixed(field.word_bits - shift) * 2 ** shift;
     }
     return changed ?? words;
   }
@@ -148,7 +169,7 @@ export class Schema {
       if (!field) continue;
       let by = field.kind === "float" || field.kind === "angle" ? towards[index] - words[index] : 0;
       if (field.kind === "angle") by = (by << (32 - field.word_bits)) >> (32 - field.word_bits);
-      values[field.name] = valueOf(field, words[index] + by * fraction);
+      values[field.name] = valueOf(field, (field.kind === "angle" ? words[index] & 0xffff : words[index]) + by * fraction);
     }
     return values;
   }

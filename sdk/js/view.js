@@ -31,6 +31,8 @@ const SLOTS_MAX = 64;
 const AFTERLIFE_TICKS = 8;
 /** The server repeats no event that is older. */
 const EVENT_TICKS = 32;
+/** A record outlives its body by this long, since on a thin link a body that only changed cell can be away for a while. */
+const RECORD_TICKS = 4096;
 
 export class View {
   #zone;
@@ -47,8 +49,9 @@ export class View {
   #departed = new Set();
   /** @type {Map<number, Set<string>>} The events had of each recent tick. */
   #eventsHad = new Map();
-  /** @type {Map<number, { name: string, details?: any }>} */
+  /** @type {Map<number, { name: string, details?: any, usedOn: number }>} Each with a recent tick on which it came or was in view. */
   records = new Map();
+  #sweptOn = 0;
   /** @type {Emitted[]} Recent events that have not been drawn. */
   events = [];
 
@@ -95,6 +98,14 @@ export class View {
    */
   draw(replica, time) {
     return this.label(replica.draw(time, this.#body));
+  }
+
+  /**
+   * @param {[number, unknown, any?][]} records
+   * @param {number} tick
+   */
+  addRecords(records, tick) {
+    for (const [id, name, details] of records) this.records.set(id, { name: String(name), details, usedOn: tick });
   }
 
   /**
@@ -149,6 +160,13 @@ export class View {
       this.#departed.delete(replica);
       this.#replicas.delete(replica.body.id);
     }
+    if (tick >= this.#sweptOn + RECORD_TICKS / 4) {
+      this.#sweptOn = tick;
+      for (const [id, record] of this.records) {
+        if (this.#replicas.has(id)) record.usedOn = tick;
+        else if (tick >= record.usedOn + RECORD_TICKS) this.records.delete(id);
+      }
+    }
     for (const had of this.#eventsHad.keys()) if (had + EVENT_TICKS <= tick) this.#eventsHad.delete(had);
     if (this.events[0]?.tick + EVENT_TICKS <= tick) this.events = this.events.filter((event) => event.tick + EVENT_TICKS > tick);
   }
@@ -170,7 +188,7 @@ export class View {
       const replica = page?.slots[slot] ?? null;
       if (reader.flag()) {
         const motion = reader.flag() ? this.#readMotion(reader, page, precision, tick) : null;
-        const before = replica?.states.newest ?? defaults, words = this.#body.read(reader, before, precision.field_shifts);
+        const before = replica?.wordsOn(tick, this.#body) ?? defaults, words = this.#body.read(reader, before, precision.field_shifts);
         if (motion) replica?.steer(motion, tick);
         if (words !== before) replica?.states.push(tick, words);
         continue;
@@ -200,10 +218,11 @@ export class View {
     const { cell, slack, gait } = this.#zone, bits = bitsFor(Math.floor((cell + 2 * slack) / step) + 1), order = 8 - shift;
     const x = (page?.x ?? 0) + reader.fixed(bits) * step, y = (page?.y ?? 0) + reader.fixed(bits) * step;
     const z = reader.sparse(5) * step;
-    if (!reader.flag()) return { tick, x, y, z, vx: 0, vy: 0, vz: 0, gravity: 0 };
+    if (!reader.flag()) return { tick, x, y, z, vx: 0, vy: 0, vz: 0, gravity: 0, curve: 0 };
     const age = reader.variable(0);
     const vx = reader.sparse(order) << shift, vy = reader.sparse(order) << shift, vz = reader.sparse(order) << shift;
-    return { tick: tick - age, x, y, z, vx, vy, vz, gravity: reader.flag() && gait ? gait.gravity : 0 };
+    const gravity = reader.flag() && gait ? gait.gravity : 0, curve = reader.sparse(Math.max(order - 1, 0)) << (shift + 2);
+    return { tick: tick - age, x, y, z, vx, vy, vz, gravity, curve };
   }
 
   /**
@@ -234,7 +253,7 @@ export class View {
     if (replica) {
       this.#departed.delete(replica);
       replica.steer(motion, tick);
-      replica.copy(tick, words, grouped ? this.#allFields : this.#publicFields);
+      replica.copy(tick, words, grouped ? this.#allFields : this.#publicFields, this.#body);
     } else this.#replicas.set(id, (replica = new Replica(id, motion, tick, words)));
     replica.pages++;
     if (grouped) replica.groupedPages++;
@@ -249,7 +268,7 @@ export class View {
    */
   #release(replica, grouped, tick) {
     if (!replica) return;
-    if (grouped && --replica.groupedPages === 0) replica.copy(tick, this.#body.defaults, this.#groupFields);
+    if (grouped && --replica.groupedPages === 0) replica.copy(tick, this.#body.defaults, this.#groupFields, this.#body);
     if (--replica.pages > 0) return;
     replica.leftAt = tick;
     this.#departed.add(replica);

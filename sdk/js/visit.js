@@ -20,7 +20,7 @@ const SIGHTINGS_MAX = 48;
 const SIGHTING_STEP = 128;
 /** More than a host can claim to have applied before its keeper takes over. */
 const ACKNOWLEDGED_MAX = 256;
-const RECORDS_MAX = 1 << 14;
+const RECORDS_MAX = 1 << 16;
 const TICK_MAX = 2 ** 44;
 
 export class Visit {
@@ -93,14 +93,13 @@ export class Visit {
    */
   readMessages(welcome, play) {
     for (let bytes; (bytes = this.stream.poll()); ) {
-      const message = JSON.parse(new TextDecoder().decode(bytes)), records = this.isWelcomed && play()?.view.records;
-      if (!records && Number.isInteger(message.welcome_back) && message.welcome_back >= 0 && message.welcome_back < TICK_MAX) {
+      const message = JSON.parse(new TextDecoder().decode(bytes)), playing = this.isWelcomed && play();
+      if (!playing && Number.isInteger(message.welcome_back) && message.welcome_back >= 0 && message.welcome_back < TICK_MAX) {
         welcome(message.welcome_back);
         this.isWelcomed = true;
-      } else if (records && message.records && records.size < RECORDS_MAX) {
-        for (const [id, { name, details }] of message.records) records.set(id, { name: String(name), details });
-      } else if (records && message.forget) for (const id of message.forget) records.delete(id);
-      else throw new Malformed();
+      } else if (playing && message.records && playing.view.records.size < RECORDS_MAX) {
+        playing.view.addRecords(message.records, playing.tick);
+      } else throw new Malformed();
     }
   }
 

@@ -18,6 +18,11 @@ pub(crate) fn slot_of(id: ConnectionId) -> usize {
     id as usize & SLOTS_MAX
 }
 
+#[cfg(feature = "server")]
+pub(crate) fn serial_of(id: ConnectionId) -> u64 {
+    id >> SLOT_BITS
+}
+
 /// Why a connection ended.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CloseReason {
@@ -109,6 +114,17 @@ impl Events {
         std::mem::swap(self, into);
         self.entries.clear();
         self.bytes.clear();
+    }
+
+    /// Moves `later` events to the end.
+    #[cfg(feature = "server")]
+    pub(crate) fn append(&mut self, later: &mut Self) {
+        let offset = self.bytes.len();
+        self.bytes.append(&mut later.bytes);
+        self.entries.extend(later.entries.drain(..).map(|(id, entry)| match entry {
+            Entry::Packet(at, range) => (id, Entry::Packet(at, offset + range.start..offset + range.end)),
+            entry => (id, entry),
+        }));
     }
 
     pub(crate) fn push_opened(&mut self, id: ConnectionId, remote: SocketAddr) {

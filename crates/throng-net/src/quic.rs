@@ -1,6 +1,6 @@
 //! WebTransport on `quinn-proto`: the parts that the server and the client share.
 
-mod congestion;
+pub(crate) mod congestion;
 mod handshake;
 mod session;
 mod timers;

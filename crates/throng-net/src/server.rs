@@ -2,7 +2,10 @@
 
 mod certificates;
 mod keys;
+mod lanes;
 mod origins;
+#[cfg(target_os = "linux")]
+mod steering;
 mod tls;
 mod waker;
 mod websocket;
@@ -35,6 +38,25 @@ const READING_TIME_PER_CONNECTION: Duration = Duration::from_micros(8);
 /// The slot in the id of every WebSocket.
 const WEBSOCKET_SLOT: usize = SLOTS_MAX;
 
+/// The low part of the serial in a connection's id is its lane.
+const LANES_MAX: usize = 16;
+
+/// What carries the WebTransport connections: a listener on the caller's thread, or several on their own.
+trait Carrier: Send {
+    /// How long to sleep before the next [`Carrier::work`]. Waking for each packet would cost more than handling it.
+    fn rest(&self, deadline: Instant) -> Duration;
+    /// Replaces `events` with what has happened. It works until `limit` at the latest, and admits newcomers until
+    /// `deadline`. Says whether it left any unread.
+    fn work(&mut self, deadline: Instant, limit: Instant, events: &mut Events) -> bool;
+    fn send(&mut self, id: ConnectionId, packet: &[u8]);
+    fn flush(&mut self);
+    fn is_backed_up(&self, id: ConnectionId) -> bool;
+    fn set_packets_per_second_max(&mut self, id: ConnectionId, max: u32);
+    fn close(&mut self, id: ConnectionId);
+    fn close_all(&mut self);
+    fn all_ended(&self) -> bool;
+}
+
 /// A server's limits.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -48,6 +70,10 @@ pub struct Options {
     pub idle_timeout: Duration,
     /// The longest sleep between reads of the socket. A longer one saves wake-ups, and slows handshakes. 5 ms.
     pub read_interval: Duration,
+    /// Whether to sleep for up to 25 ms instead while nobody is connecting, and the buffer has the room. False.
+    pub is_read_lazily: bool,
+    /// On Linux, how many threads share out the WebTransport connections, up to 16. With none, the caller's has them. 0.
+    pub threads: u8,
     /// The size asked for each of the UDP socket's buffers. The system may grant less. 8 MiB.
     pub socket_buffer_bytes: usize,
     /// Whether to use `sendmmsg` and segmentation offload where the system has them. True.
@@ -64,6 +90,8 @@ impl Default for Options {
             packets_per_second_max: 400,
             idle_timeout: Duration::from_secs(15),
             read_interval: Duration::from_millis(5),
+            is_read_lazily: false,
+            threads: 0,
             socket_buffer_bytes: 8 << 20,
             batch_sends: true,
             origins: Origins::default(),
@@ -77,6 +105,8 @@ impl Options {
             Err(format!("connections_max must be at least 1 and less than {SLOTS_MAX}"))
         } else if self.handshakes_max == 0 || self.packets_per_second_max == 0 {
             Err("handshakes_max and packets_per_second_max must be at least 1".into())
+        } else if usize::from(self.threads) > LANES_MAX {
+            Err(format!("threads must be at most {LANES_MAX}"))
         } else if !(1..=3600).contains(&self.idle_timeout.as_secs()) {
             Err("idle_timeout must be from a second to an hour".into())
         } else {
@@ -104,8 +134,8 @@ impl Place {
         shared.connections.fetch_update(Relaxed, Relaxed, one_more).ok().map(|_| Self(shared.clone()))
     }
 
-    fn new_id(&self, slot: usize) -> ConnectionId {
-        connection_id(self.0.serial.fetch_add(1, Relaxed), slot)
+    fn new_id(&self, lane: usize, slot: usize) -> ConnectionId {
+        connection_id(self.0.serial.fetch_add(1, Relaxed) * LANES_MAX as u64 + lane as u64, slot)
     }
 }
 
@@ -141,7 +171,7 @@ pub struct Server {
     shared: Arc<Shared>,
     address: SocketAddr,
     certificates: Certificates,
-    webtransport: webtransport::Listener,
+    webtransport: Box<dyn Carrier>,
     websocket: websocket::Links,
     /// The batch that `run_until` reuses.
     events: Events,
@@ -160,9 +190,9 @@ impl Server {
             shutting_down: AtomicBool::new(false),
         });
         let certificates = Certificates::new();
-        let webtransport = webtransport::Listener::bind(address, &certificates, shared.clone())
+        let (address, webtransport) = lanes::bind(address, &certificates, &shared)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on UDP {address}: {error}")))?;
-        let (address, websocket) = (webtransport.local_addr()?, websocket::Links::new(shared.clone()));
+        let websocket = websocket::Links::new(shared.clone());
         Ok(Self {
             shared,
             address,
@@ -242,8 +272,7 @@ impl Server {
         loop {
             let is_woken = self.waker.sleep(self.webtransport.rest(deadline));
             let began = Instant::now();
-            let unread = self.webtransport.work(deadline, limit);
-            self.webtransport.events.hand_over(events);
+            let unread = self.webtransport.work(deadline, limit, events);
             self.websocket.collect(events);
             let finished = (began >= deadline && !unread) || Instant::now() >= limit;
             if finished || is_woken || !events.is_empty() {

@@ -29,7 +29,17 @@ pub(crate) fn header_bytes(remote: SocketAddr) -> usize {
 
 /// Binds a socket, asking for buffers of the given size. On `[::]` it serves IPv4 too.
 pub fn bind(address: SocketAddr, buffer_bytes: usize) -> io::Result<(UdpSocket, UdpSocketState)> {
+    bind_with(address, buffer_bytes, |_| Ok(()))
+}
+
+/// The same, with options that must be set first.
+pub(crate) fn bind_with(
+    address: SocketAddr,
+    buffer_bytes: usize,
+    prepare: impl FnOnce(&socket2::Socket) -> io::Result<()>,
+) -> io::Result<(UdpSocket, UdpSocketState)> {
     let socket = socket2::Socket::new(socket2::Domain::for_address(address), socket2::Type::DGRAM, None)?;
+    prepare(&socket)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }

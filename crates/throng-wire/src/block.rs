@@ -7,7 +7,7 @@
 use crate::bits::{Reader, Writer, bits_for};
 use crate::message::Schemas;
 use crate::zone::{HEIGHT_MAX, Precision, ZoneInfo};
-use crate::{EntityId, FIELDS_MAX, Malformed, Motion, Point, Readers, Words};
+use crate::{EntityId, FIELDS_MAX, Field, Malformed, Motion, Point, Readers, Words};
 
 /// The most slots of a page. A game with large bodies gets fewer: see [`Codec::slots`].
 pub const SLOTS_MAX: usize = 64;
@@ -17,6 +17,8 @@ pub const BLOCK_BYTES_MAX: usize = crate::hosted::PLAY_BYTES_MAX - 16;
 pub const MOTION_AGE_MAX: u64 = 255;
 /// The greatest speed along an axis that dead reckoning follows, in millimetres a tick.
 pub const SPEED_MAX: i32 = 32_000;
+/// The sharpest curve that it follows: 11° a tick.
+pub const CURVE_MAX: i16 = 2048;
 /// The most events of one body on one tick.
 pub const EVENTS_PER_TICK_MAX: usize = 4;
 
@@ -114,6 +116,7 @@ impl<'a> Codec<'a> {
         Motion {
             position: Point { x: along(x, self.origin[0]), y: along(y, self.origin[1]), z: along(z, 0) },
             velocity: motion.velocity.map(|speed| round(speed, 1 << self.precision.velocity_shift)),
+            curve: round(motion.curve.into(), 1 << self.curve_shift()) as i16,
             ..motion
         }
     }
@@ -125,11 +128,11 @@ impl<'a> Codec<'a> {
             position: Point { x: self.origin[0], y: self.origin[1], z: HEIGHT_MAX },
             velocity: [SPEED_MAX; 3],
             falling: true,
+            curve: CURVE_MAX,
         };
         let body = &self.schemas.body;
         let entry = Entry::Enter { id: EntityId::from_hash(0), motion, fields: body.readable_by(Readers::Group) };
-        // Only an id's length depends on its value, and this one is the longest.
-        let words = [EntityId::HASHED - 1; FIELDS_MAX];
+        let words = Vec::from_iter(body.fields.iter().map(Field::longest_word));
         let mut bytes = Vec::new();
         let mut writer = Writer::new(&mut bytes);
         Self { tick: MOTION_AGE_MAX, ..*self }.write_entry(&mut writer, 0, &entry, &words);
@@ -138,6 +141,10 @@ impl<'a> Codec<'a> {
 
     fn velocity_order(&self) -> u32 {
         8u32.saturating_sub(self.precision.velocity_shift.into())
+    }
+
+    fn curve_shift(&self) -> u32 {
+        u32::from(self.precision.velocity_shift) + 2
     }
 
     fn write_motion(&self, writer: &mut Writer, motion: &Motion) {
@@ -151,6 +158,7 @@ impl<'a> Codec<'a> {
                 writer.sparse(speed >> self.precision.velocity_shift, self.velocity_order());
             }
             writer.flag(motion.falling);
+            writer.sparse(i32::from(motion.curve) >> self.curve_shift(), self.velocity_order().saturating_sub(1));
         }
     }
 
@@ -159,11 +167,13 @@ impl<'a> Codec<'a> {
         let [x, y] = self.origin.map(|from| from.wrapping_add((reader.fixed(self.position_bits) as i32) * step));
         let position = Point { x, y, z: reader.sparse(5).wrapping_mul(step) };
         if !reader.flag() {
-            return Motion { tick: self.tick, position, velocity: [0; 3], falling: false };
+            return Motion { tick: self.tick, position, ..Motion::default() };
         }
         let tick = self.tick.saturating_sub(reader.variable(0));
         let velocity = [(); 3].map(|()| reader.sparse(self.velocity_order()) << self.precision.velocity_shift);
-        Motion { tick, position, velocity, falling: reader.flag() }
+        let falling = reader.flag();
+        let curve = (reader.sparse(self.velocity_order().saturating_sub(1)) << self.curve_shift()) as i16;
+        Motion { tick, position, velocity, falling, curve }
     }
 
     /// Writes an entry for the slot that comes `gap` after the slot following the previous entry's. Events start

@@ -6,6 +6,9 @@ use serde_json::{Value as Json, json};
 use crate::EntityId;
 use crate::bits::{Reader, Writer, bits_for};
 
+/// Above this many bits, an angle's word in a block says by how many words it turns on each tick.
+const TURN_SHIFT: u32 = 16;
+
 /// What a field holds, and how its value maps to a word, which counts from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -27,6 +30,7 @@ pub enum Kind {
 
 impl Kind {
     /// The largest word.
+    #[inline]
     pub const fn word_max(&self) -> u64 {
         match *self {
             Self::Bool => 1,
@@ -178,11 +182,68 @@ impl Field {
         in_range >> shift << shift
     }
 
-    /// Writes a word without its low `shift` bits.
+    /// Whether it is dead reckoned where it goes without its low `shift` bits.
+    #[inline]
+    pub fn may_turn(&self, shift: u32) -> bool {
+        shift > 0 && matches!(self.kind, Kind::Angle { .. })
+    }
+
+    /// The fastest turn that is followed, in words a tick.
+    #[inline]
+    pub fn turn_max(&self) -> i32 {
+        (1 << self.word_bits) / 32
+    }
+
+    /// An angle's word, turning by so many words a tick.
+    #[inline]
+    pub fn turning(word: u64, turn: i32) -> u64 {
+        word | u64::from(turn as u16) << TURN_SHIFT
+    }
+
+    /// A word without its turn, and that turn. Only an angle has one.
+    #[inline]
+    pub fn split(&self, word: u64) -> (u64, i32) {
+        match self.kind {
+            Kind::Angle { .. } => (word & self.kind.word_max(), ((word >> TURN_SHIFT) as i16).into()),
+            _ => (word, 0),
+        }
+    }
+
+    /// What a word becomes after `ticks`.
+    #[inline]
+    pub fn turned(&self, word: u64, ticks: u64) -> u64 {
+        match self.split(word) {
+            (_, 0) => word,
+            (word, turn) => {
+                let word = word.wrapping_add((turn as u64).wrapping_mul(ticks));
+                Self::turning(word & self.kind.word_max(), turn)
+            }
+        }
+    }
+
+    /// A word that takes the most bits to write.
+    pub(crate) fn longest_word(&self) -> u64 {
+        match self.kind {
+            Kind::Angle { .. } => Self::turning(0, self.turn_max()),
+            _ => EntityId::HASHED - 1,
+        }
+    }
+
+    fn turn_order(&self) -> u32 {
+        self.word_bits.saturating_sub(7)
+    }
+
+    /// Writes a word without its low `shift` bits. An angle that is turning keeps them.
     #[inline]
     pub fn write(&self, writer: &mut Writer, word: u64, shift: u32) {
         match self.kind {
             Kind::Id => writer.id(EntityId(word)),
+            _ if self.may_turn(shift) => {
+                let (word, turn) = self.split(word);
+                let shift = if turn == 0 { shift } else { 0 };
+                writer.sparse(turn, self.turn_order());
+                writer.fixed(word >> shift, self.word_bits - shift);
+            }
             _ => writer.fixed(word >> shift, self.word_bits - shift),
         }
     }
@@ -192,6 +253,11 @@ impl Field {
     pub fn read(&self, reader: &mut Reader, shift: u32) -> u64 {
         match self.kind {
             Kind::Id => reader.id().0,
+            _ if self.may_turn(shift) => {
+                let turn = reader.sparse(self.turn_order());
+                let shift = if turn == 0 { shift } else { 0 };
+                Self::turning(reader.fixed(self.word_bits.saturating_sub(shift)) << shift, turn)
+            }
             _ => (reader.fixed(self.word_bits.saturating_sub(shift)) << shift).min(self.kind.word_max()),
         }
     }

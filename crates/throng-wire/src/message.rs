@@ -89,6 +89,29 @@ pub struct Record {
     pub details: Json,
 }
 
+/// A body's record, as `[id, name]` or `[id, name, details]`: a battle sends a million of them.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Listed")]
+pub struct Introduction(pub EntityId, pub Arc<Record>);
+
+#[derive(Deserialize)]
+struct Listed(EntityId, String, #[serde(default)] Json);
+
+impl From<Listed> for Introduction {
+    fn from(Listed(id, name, details): Listed) -> Self {
+        Self(id, Arc::new(Record { name, details }))
+    }
+}
+
+impl Serialize for Introduction {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &*self.1 {
+            Record { name, details: Json::Null } => (self.0, name).serialize(serializer),
+            Record { name, details } => (self.0, name, details).serialize(serializer),
+        }
+    }
+}
+
 /// Another node's edge, which is expecting this player. A client that loses its connection goes there at once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spare {
@@ -125,10 +148,8 @@ pub enum Message<N> {
     Welcome(Box<Welcome>),
     /// In place of a welcome that would differ from the last only in its tick, which this gives.
     WelcomeBack(u64),
-    /// Records of bodies that are coming into view. The client keeps them until told to forget them.
-    Records(Vec<(EntityId, Arc<Record>)>),
-    /// Records that the server will send again if they are needed.
-    Forget(Vec<EntityId>),
+    /// Records of bodies that are coming into view. One comes again if its body leaves the view and returns.
+    Records(Vec<Introduction>),
     /// The player's items, as the store has them.
     Inventory(BTreeMap<String, u64>),
     /// The game sends the player to this zone: the client asks the lobby to join it.

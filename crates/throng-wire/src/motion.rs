@@ -22,8 +22,10 @@ pub struct Motion {
     pub position: Point,
     /// How far it had come since the tick before, in millimetres.
     pub velocity: [i32; 3],
-    /// Whether gravity bends the path.
+    /// Whether gravity bends the path, as far as the ground.
     pub falling: bool,
+    /// How far the velocity turns anticlockwise on each tick, in 65,536ths of a turn.
+    pub curve: i16,
 }
 
 impl Motion {
@@ -38,8 +40,19 @@ impl Motion {
     pub fn at(&self, tick: u64, gravity: i32) -> [i64; 3] {
         // The cap keeps the arithmetic in range for a client that has heard nothing for hours.
         let ticks = tick.saturating_sub(self.tick).min(0xffff) as i64;
-        let drop = if self.falling { i64::from(gravity) * (ticks * (ticks + 1) / 2) } else { 0 };
-        let along = |start: i32, axis: usize| i64::from(start) + i64::from(self.velocity[axis]) * ticks;
-        [along(self.position.x, 0), along(self.position.y, 1), along(self.position.z, 2) - drop]
+        let ([x, y, z], Point { x: from_x, y: from_y, z: from_z }) = (self.velocity.map(i64::from), self.position);
+        let [x, y] = if self.curve == 0 || ticks == 0 { [x * ticks, y * ticks] } else { self.chord(ticks as f64) };
+        let height = i64::from(from_z) + z * ticks;
+        let height =
+            if self.falling { (height - i64::from(gravity) * (ticks * (ticks + 1) / 2)).max(0) } else { height };
+        [i64::from(from_x) + x, i64::from(from_y) + y, height]
+    }
+
+    /// The way from the start of an arc to where it is after `ticks`.
+    fn chord(&self, ticks: f64) -> [i64; 2] {
+        let half_turn = f64::from(self.curve) * (std::f64::consts::PI / 65536.0);
+        let (length, (sin, cos)) = (libm::sin(ticks * half_turn) / half_turn, libm::sincos((ticks + 1.0) * half_turn));
+        let [x, y] = [0, 1].map(|axis| f64::from(self.velocity[axis]) * length);
+        [x * cos - y * sin, x * sin + y * cos].map(|along| along.round() as i64)
     }
 }

@@ -18,6 +18,12 @@ impl Extent {
         Self { start, end: start + size_of_val(value) }
     }
 
+    /// The room for `count` values from `start` on, such as a vector's spare capacity.
+    #[inline]
+    pub fn at<T>(start: *const T, count: usize) -> Self {
+        Self { start: start.addr(), end: start.addr() + count * size_of::<T>() }
+    }
+
     /// Asks for each of its cache lines, without waiting for any.
     #[inline]
     pub fn prefetch(self) {
@@ -33,6 +39,19 @@ impl Extent {
 #[inline]
 pub fn prefetch<T: ?Sized>(value: &T) {
     Extent::of(value).prefetch();
+}
+
+/// Asks for the line that cloning an `Arc` writes to. Its counts lie just before its value.
+#[inline]
+pub fn prefetch_count<T>(shared: &std::sync::Arc<T>) {
+    prefetch_line(std::sync::Arc::as_ptr(shared).addr() - 2 * size_of::<usize>());
+}
+
+/// Asks for the line that a queue's next item will be written to, unless it wraps.
+#[inline]
+pub fn prefetch_back<T>(queue: &std::collections::VecDeque<T>) {
+    let (front, back) = queue.as_slices();
+    prefetch_line(if back.is_empty() { front } else { back }.as_ptr_range().end.addr());
 }
 
 #[cfg(target_arch = "x86_64")]

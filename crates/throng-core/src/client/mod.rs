@@ -323,14 +323,13 @@ impl<G: Game> Client<G> {
         Ok(has_own)
     }
 
-    fn decoded_view(&mut self) -> Option<&mut View<G>> {
-        self.play.as_mut().filter(|_| self.decodes_view).map(|play| &mut play.view)
-    }
-
     fn read_messages(&mut self, now: Duration) -> Result<(), Malformed> {
         while self.happenings.len() < HAPPENINGS_MAX
             && let Some(bytes) = self.session.stream.poll(MESSAGE_BYTES_MAX)?
         {
+            if !self.decodes_view && bytes.starts_with(br#"{"records":"#) {
+                continue;
+            }
             match serde_json::from_slice(&bytes) {
                 Ok(Message::Welcome(welcome)) if self.agrees_with(&welcome.schemas) => {
                     self.play = Some(Play::new(self.session.welcome.insert(*welcome).clone(), &self.schemas));
@@ -344,12 +343,7 @@ impl<G: Game> Client<G> {
                 }
                 Ok(Message::Welcome(_)) | Err(_) => self.status = Status::Parted(Parting::OtherGame),
                 Ok(Message::Records(records)) => {
-                    self.decoded_view().into_iter().for_each(|view| view.records.extend(records.iter().cloned()))
-                }
-                Ok(Message::Forget(ids)) => {
-                    if let Some(view) = self.decoded_view() {
-                        ids.iter().for_each(|id| drop(view.records.remove(id)));
-                    }
+                    _ = self.play.as_mut().map(|play| play.view.add_records(records, play.tick));
                 }
                 Ok(Message::Inventory(items)) => self.inventory = items,
                 Ok(Message::Travel(zone)) => self.happenings.push_back(Happening::Travel(zone)),

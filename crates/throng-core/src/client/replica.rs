@@ -1,38 +1,81 @@
 //! A client's copy of one body, with enough of its past to draw it between ticks.
 
-use std::collections::VecDeque;
-
-use throng_wire::{Field, Kind, Motion, Point, State};
+use throng_wire::{Field, Kind, Motion, Point, State, Words};
 
 /// A client draws at most two ticks behind its newest snapshot, and one more entry gives the state before that.
 const HISTORY: usize = 4;
 /// A body that turns up this far from where it was heading has jumped there, in millimetres.
 const JUMP: i64 = 3000;
 
-/// Values, each with the tick from which it holds.
-pub(super) struct Timeline<T>(VecDeque<(u64, T)>);
+/// Values, each with the tick from which it holds. It is a ring with no allocation, since a view has thousands.
+struct Timeline<T> {
+    newest: usize,
+    entries: [(u64, T); HISTORY],
+}
 
 impl<T: Copy> Timeline<T> {
-    pub fn new(tick: u64, value: T) -> Self {
-        let mut entries = VecDeque::with_capacity(HISTORY);
-        entries.push_back((tick, value));
-        Self(entries)
+    fn new(tick: u64, value: T) -> Self {
+        Self { newest: 0, entries: [(tick, value); HISTORY] }
     }
 
-    pub fn newest(&self) -> (u64, T) {
-        self.0[self.0.len() - 1]
+    fn newest(&self) -> (u64, T) {
+        self.entries[self.newest % HISTORY]
     }
 
-    pub fn push(&mut self, tick: u64, value: T) {
-        if self.0.pop_back_if(|newest| newest.0 >= tick).is_none() && self.0.len() == HISTORY {
-            self.0.pop_front();
+    fn push(&mut self, tick: u64, value: T) {
+        let (newest, previous) = (self.newest().0, self.entries[(self.newest + HISTORY - 1) % HISTORY].0);
+        if newest < tick {
+            self.newest = (self.newest + 1) % HISTORY;
+        } else if previous == newest {
+            // It is still the first, which fills the ring.
+            self.entries.fill((tick, value));
         }
-        self.0.push_back((tick, value));
+        self.entries[self.newest % HISTORY] = (tick, value);
     }
 
-    /// The value on `tick`, or the oldest.
-    fn at(&self, tick: u64) -> T {
-        self.0.iter().rev().find(|(from, _)| *from <= tick).unwrap_or(&self.0[0]).1
+    /// The entry that holds on `tick`, or the oldest.
+    fn at(&self, tick: u64) -> &(u64, T) {
+        let entry = |age: usize| &self.entries[(self.newest + HISTORY - age) % HISTORY];
+        (0..HISTORY - 1).map(entry).find(|(from, _)| *from <= tick).unwrap_or(entry(HISTORY - 1))
+    }
+}
+
+/// A body's fields on one tick.
+#[derive(Clone, Copy)]
+struct Fields<B> {
+    body: B,
+    /// If any angle turns: in each, how far on each tick.
+    turns: Option<B>,
+}
+
+impl<B: State> Fields<B> {
+    fn from_words(words: &Words, fields: &[Field]) -> Self {
+        let (mut still, mut turns, mut is_turning) = (*words, *words, false);
+        for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.may_turn(1)) {
+            let (word, turn) = field.split(words[index]);
+            (still[index], turns[index]) = (word, turn as u64 & field.kind.word_max());
+            is_turning |= turn != 0;
+        }
+        Self { body: B::from_words(&still), turns: is_turning.then(|| B::from_words(&turns)) }
+    }
+
+    fn words_after(&self, ticks: u64, fields: &[Field]) -> Words {
+        let mut words = self.body.to_words();
+        if let Some(turns) = self.turns.map(|turns| turns.to_words()) {
+            for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.may_turn(1)) {
+                words[index] = field.turned(Field::turning(words[index], turns[index] as i32), ticks);
+            }
+        }
+        words
+    }
+
+    fn after(&self, ticks: u64, fields: &[Field]) -> B {
+        if self.turns.is_none() {
+            return self.body;
+        }
+        let mut words = self.words_after(ticks, fields);
+        fields.iter().zip(&mut words).for_each(|(field, word)| *word = field.split(*word).0);
+        B::from_words(&words)
     }
 }
 
@@ -42,15 +85,16 @@ pub(super) struct Replica<B> {
     pub grouped_pages: u32,
     /// The tick on which the last page let it go.
     pub left_at: u64,
-    pub motions: Timeline<Motion>,
-    pub bodies: Timeline<B>,
+    motions: Timeline<Motion>,
+    bodies: Timeline<Fields<B>>,
     /// The newest tick of an event, and four bits for the events had of it and each of the 31 ticks before.
     events: (u64, u128),
 }
 
 impl<B: State> Replica<B> {
     pub fn new(motion: Motion, tick: u64, defaults: &[u64]) -> Self {
-        let (motions, bodies) = (Timeline::new(motion.tick, motion), Timeline::new(tick, B::from_words(defaults)));
+        let fields = Fields { body: B::from_words(defaults), turns: None };
+        let (motions, bodies) = (Timeline::new(motion.tick, motion), Timeline::new(tick, fields));
         Self { pages: 0, grouped_pages: 0, left_at: 0, motions, bodies, events: (0, 0) }
     }
 
@@ -60,10 +104,11 @@ impl<B: State> Replica<B> {
     }
 
     /// Changes the words of the newest state from `tick` on.
-    pub fn change(&mut self, tick: u64, change: impl FnOnce(&mut [u64])) {
-        let mut words = self.bodies.newest().1.to_words();
+    pub fn change(&mut self, tick: u64, fields: &[Field], change: impl FnOnce(&mut [u64])) {
+        let (from, state) = self.bodies.newest();
+        let mut words = state.words_after(tick.saturating_sub(from), fields);
         change(&mut words);
-        self.bodies.push(tick, B::from_words(&words));
+        self.bodies.push(tick, Fields::from_words(&words, fields));
     }
 
     /// Whether an event is new, rather than a repeat.
@@ -80,8 +125,8 @@ impl<B: State> Replica<B> {
 
     /// Where it is, `fraction` of the way from `tick` to the next.
     pub fn position(&self, tick: u64, fraction: f64, gravity: i32) -> Point {
-        let next = self.motions.at(tick + 1);
-        let (from, to) = (self.motions.at(tick).at(tick, gravity), next.at(tick + 1, gravity));
+        let next = self.motions.at(tick + 1).1;
+        let (from, to) = (self.motions.at(tick).1.at(tick, gravity), next.at(tick + 1, gravity));
         let has_jumped = (0..3).any(|axis| (to[axis] - from[axis] - i64::from(next.velocity[axis])).abs() > JUMP);
         let fraction = if has_jumped { 0.0 } else { fraction };
         [0, 1, 2].map(|axis| (from[axis] as f64 + (to[axis] - from[axis]) as f64 * fraction).round() as i32).into()
@@ -89,7 +134,10 @@ impl<B: State> Replica<B> {
 
     /// Its state, with floats and angles blended `fraction` of the way from `tick` to the next.
     pub fn body(&self, tick: u64, fraction: f64, fields: &[Field]) -> B {
-        let (from, to) = (self.bodies.at(tick), self.bodies.at(tick + 1));
+        let [from, to] = [tick, tick + 1].map(|tick| {
+            let (from, state) = self.bodies.at(tick);
+            state.after(tick.saturating_sub(*from), fields)
+        });
         if from == to || fraction == 0.0 {
             return from;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use throng_wire::bits::Reader;
 use throng_wire::block::{Codec, Entry, Header};
-use throng_wire::message::{Record, Schemas};
+use throng_wire::message::{Introduction, Record, Schemas};
 use throng_wire::zone::ZoneInfo;
 use throng_wire::{EntityId, Malformed, Point, Readers, State, set_bits};
 
@@ -14,6 +14,9 @@ use crate::Game;
 
 /// A body that left is kept while it may still be drawn, or be about to turn up on another page.
 const AFTERLIFE_TICKS: u64 = 8;
+
+/// A record outlives its body by this long, since on a thin link a body that only changed cell can be away for a while.
+const RECORD_TICKS: u64 = 4096;
 
 #[derive(Default)]
 struct Page {
@@ -45,7 +48,9 @@ pub struct View<G: Game> {
     replicas: FxHashMap<EntityId, Replica<G::Body>>,
     /// Bodies that left, oldest first.
     departed: Vec<(u64, EntityId)>,
-    pub(super) records: FxHashMap<EntityId, Arc<Record>>,
+    /// Each with a recent tick on which it came or its body was in view.
+    records: FxHashMap<EntityId, (Arc<Record>, u64)>,
+    swept_on: u64,
 }
 
 impl<G: Game> View<G> {
@@ -59,7 +64,24 @@ impl<G: Game> View<G> {
             replicas: FxHashMap::default(),
             departed: Vec::new(),
             records: FxHashMap::default(),
+            swept_on: 0,
         }
+    }
+
+    pub(super) fn record_count(&self) -> usize {
+        self.records.len()
+    }
+
+    pub(super) fn add_records(&mut self, records: Vec<Introduction>, tick: u64) {
+        self.records.extend(records.into_iter().map(|Introduction(id, record)| (id, (record, tick))));
+    }
+
+    fn sweep_records(&mut self, tick: u64) {
+        self.swept_on = tick;
+        self.records.retain(|id, (_, used_on)| {
+            *used_on = if self.replicas.contains_key(id) { tick } else { *used_on };
+            tick < *used_on + RECORD_TICKS
+        });
     }
 
     /// Every body at `time`, in ticks, in no particular order.
@@ -74,7 +96,7 @@ impl<G: Game> View<G> {
 
     /// A body's record, if it has one and that has come.
     pub fn record(&self, id: EntityId) -> Option<&Record> {
-        self.records.get(&id).map(Arc::as_ref)
+        self.records.get(&id).map(|(record, _)| &**record)
     }
 
     fn draw(&self, id: EntityId, replica: &Replica<G::Body>, time: f64) -> Option<Drawn<'_, G>> {
@@ -99,6 +121,9 @@ impl<G: Game> View<G> {
             if self.replicas.get(&id).is_some_and(|replica| replica.pages == 0 && replica.left_at == left_at) {
                 self.replicas.remove(&id);
             }
+        }
+        if tick >= self.swept_on + RECORD_TICKS / 4 {
+            self.sweep_records(tick);
         }
         while reader.has_more() {
             let (number, header) = Header::read(reader);
@@ -155,13 +180,17 @@ impl<G: Game> View<G> {
                     replica.grouped_pages += u32::from(grouped);
                     replica.steer(motion, tick);
                     let word = |index: usize| if fields >> index & 1 == 1 { words[index] } else { defaults[index] };
-                    replica.change(tick, |own| set_bits(carried).for_each(|index| own[index] = word(index)));
+                    replica.change(tick, self.schemas.body.fields, |own| {
+                        set_bits(carried).for_each(|index| own[index] = word(index))
+                    });
                 }
                 (Entry::Leave, _) => released.push(std::mem::take(&mut slots[slot])),
                 (Entry::Update { motion, fields }, Some(replica)) => {
                     motion.inspect(|&motion| replica.steer(motion, tick));
                     if fields != 0 {
-                        replica.change(tick, |own| set_bits(fields).for_each(|index| own[index] = words[index]));
+                        replica.change(tick, self.schemas.body.fields, |own| {
+                            set_bits(fields).for_each(|index| own[index] = words[index])
+                        });
                     }
                 }
                 (Entry::Event { tick, ordinal }, Some(replica)) => {
@@ -183,7 +212,9 @@ impl<G: Game> View<G> {
         replica.grouped_pages -= u32::from(grouped);
         if grouped && replica.grouped_pages == 0 {
             let (private, defaults) = (self.group_fields & !self.public_fields, &self.schemas.body.defaults);
-            replica.change(tick, |own| set_bits(private).for_each(|index| own[index] = defaults[index]));
+            replica.change(tick, self.schemas.body.fields, |own| {
+                set_bits(private).for_each(|index| own[index] = defaults[index])
+            });
         }
         if replica.pages == 0 {
             replica.left_at = tick;

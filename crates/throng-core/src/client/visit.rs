@@ -22,7 +22,7 @@ const TESTIMONY_INTERVAL_MAX: Duration = Duration::from_millis(600);
 const ACKNOWLEDGED_MAX: usize = 256;
 /// A host says only short things, and a full view has far fewer records.
 const MESSAGE_BYTES_MAX: usize = 64 << 10;
-const RECORDS_MAX: usize = 1 << 14;
+const RECORDS_MAX: usize = 1 << 16;
 const TICK_MAX: u64 = 1 << 44;
 
 pub(super) struct Visiting<A> {
@@ -169,17 +169,17 @@ impl<G: Game> Client<G> {
     fn read_hosted_messages(&mut self) -> Result<bool, Malformed> {
         let visit = self.session.visit.as_deref_mut().ok_or(Malformed)?;
         while let Some(bytes) = visit.stream.poll(MESSAGE_BYTES_MAX)? {
-            let records = self.play.as_mut().filter(|_| visit.is_welcomed).map(|play| &mut play.view.records);
-            match (serde_json::from_slice::<Message<()>>(&bytes).map_err(|_| Malformed)?, records) {
+            let play = self.play.as_mut().filter(|_| visit.is_welcomed);
+            match (serde_json::from_slice::<Message<()>>(&bytes).map_err(|_| Malformed)?, play) {
                 (Message::WelcomeBack(tick @ ..TICK_MAX), None) => {
                     let welcome = Welcome { tick, ..self.session.welcome.clone().ok_or(Malformed)? };
                     self.play = Some(Play::new(welcome, &self.schemas));
                     visit.is_welcomed = true;
                 }
-                (Message::Records(more), Some(records)) if records.len() < RECORDS_MAX => {
-                    records.extend(more.into_iter().filter(|_| self.decodes_view));
+                (Message::Records(_), Some(_)) if !self.decodes_view => {}
+                (Message::Records(more), Some(play)) if play.view.record_count() < RECORDS_MAX => {
+                    play.view.add_records(more, play.tick);
                 }
-                (Message::Forget(ids), Some(records)) => ids.iter().for_each(|id| drop(records.remove(id))),
                 _ => return Err(Malformed),
             }
         }

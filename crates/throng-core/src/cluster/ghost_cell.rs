@@ -25,6 +25,8 @@ use crate::{Audience, Entity, Game, Seen, Shape};
 const MOTION_BYTES: usize = 32;
 const HAS_CHANGED: u8 = 1;
 const HAS_EXTRAS: u8 = 2;
+/// The flags from this bit up count the inputs that the body took.
+const INPUTS_SHIFT: u8 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "B: State")]
@@ -69,7 +71,8 @@ pub(super) fn write<G: Game>(
         seen.velocity.into_iter().for_each(|along| rest.put_i16_le(along as i16));
         rest.put_i32_le(seen.rise);
         rest.put_u8(seen.pace);
-        rest.put_u8(u8::from(seen.has_changed) * HAS_CHANGED + u8::from(has_extras) * HAS_EXTRAS);
+        let inputs = ((seen.extra_inputs + 1) as u8) << INPUTS_SHIFT;
+        rest.put_u8(u8::from(seen.has_changed) * HAS_CHANGED + u8::from(has_extras) * HAS_EXTRAS + inputs);
         bytes.extend_from_slice(&motion);
         if has_extras {
             let extras = Extras::<G> {
@@ -127,6 +130,7 @@ impl<G: Game> GhostCell<G> {
             (seen.position, seen.velocity, seen.rise, seen.pace) = (position, velocity, rise, pace);
             // Two ticks' changes that are applied together must still show the first one's.
             seen.has_changed |= flags & HAS_CHANGED != 0;
+            seen.extra_inputs = (flags >> INPUTS_SHIFT & 3) as i8 - 1;
             if let Some(Fields(body)) = extras.fields {
                 seen.body = body;
             }
@@ -144,7 +148,7 @@ impl<G: Game> GhostCell<G> {
     /// Until more is heard of them, its bodies stand still.
     pub fn settle(&mut self) {
         for seen in &mut self.bodies {
-            (seen.has_changed, seen.velocity, seen.events) = (false, [0; 3], 0..0);
+            (seen.has_changed, seen.velocity, seen.events, seen.extra_inputs) = (false, [0; 3], 0..0, 0);
         }
     }
 }

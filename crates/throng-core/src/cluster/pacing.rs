@@ -76,6 +76,11 @@ impl<A: State> InputQueue<A> {
         self.queue.extend(run.after(&mut self.received));
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        throng_wire::prefetch::prefetch_back(&self.queue);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }

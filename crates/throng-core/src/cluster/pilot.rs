@@ -176,6 +176,13 @@ impl<G: Game> Pilot<G> {
         (former != feed.rank && former != Rank::default()).then_some(former)
     }
 
+    /// Starts loading what feeding it will touch.
+    #[inline]
+    pub fn prefetch(&self) {
+        throng_wire::prefetch::prefetch(self);
+        self.inputs.prefetch();
+    }
+
     pub fn inputs_applied(&self) -> u64 {
         self.inputs.applied()
     }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use throng_wire::EntityId;
-use throng_wire::block::Codec;
+use throng_wire::message::Record;
+use throng_wire::prefetch::prefetch;
 use throng_wire::zone::RINGS_MAX;
 
-use super::mirror::Lens;
+use super::mirror::Lenses;
 use super::page::{Page, Viewers};
 use super::viewer::{Viewer, Watch};
 use crate::admission::Instance;
 use crate::cluster::PlotId;
-use crate::game::{Stage, guarded};
+use crate::game::{RingBounds, Stage, guarded};
 use crate::world::{Scene, part};
-use crate::{Audience, Game, Seen, State};
+use crate::{Audience, Game, Seen};
 
 /// A body's place on a page.
 #[derive(Clone, Copy)]
@@ -24,6 +25,9 @@ struct Member {
     page: u32,
     slot: u8,
 }
+
+/// The cell and the record of a body that left a page on this tick.
+type Departure = (u32, Option<Arc<Record>>);
 
 /// A cell that somebody watches.
 #[derive(Default)]
@@ -44,6 +48,9 @@ pub(super) struct Book<G: Game> {
     pub blocks: Vec<u8>,
     /// What went wrong in [`Game::shows`] on this tick, and for which body.
     faults: Vec<(EntityId, String)>,
+    /// The slots that got a body or a new record on this tick.
+    arrivals: Vec<Member>,
+    departures: FxHashMap<(EntityId, Viewers), Departure>,
 }
 
 pub(super) struct Board<G: Game> {
@@ -54,6 +61,10 @@ pub(super) struct Board<G: Game> {
     pub cells: FxHashMap<u32, Cell>,
     pub book: Book<G>,
     pub viewers: Slab<Viewer<G>>,
+    /// The stage's bounds, or looser ones while the node is overloaded.
+    pub rings: Vec<RingBounds>,
+    /// For each viewer, whether it watches the cell that a body has come from. All false between uses.
+    knowers: Vec<bool>,
     spare_members: Vec<Member>,
     spare_watches: Vec<Watch>,
 }
@@ -111,23 +122,9 @@ impl<G: Game> Book<G> {
     }
 
     /// Brings a cell's pages up to date with its bodies. `former` is its members as they were.
-    fn follow(&mut self, stage: &Stage, at: u32, cell: &mut Cell, former: &[Member], scene: &Scene<G>) {
-        let (tick, live) = (scene.tick, cell.live_rings());
+    fn follow(&mut self, lenses: &Lenses, at: u32, cell: &mut Cell, former: &[Member], scene: &Scene<G>) {
+        let (stage, tick, live) = (lenses.stage, scene.tick, cell.live_rings());
         let bodies = if live == 0 { &[] } else { scene.bodies(at) };
-        if bodies.is_empty() && former.is_empty() {
-            return;
-        }
-        let coordinates = stage.grid.coordinates(at);
-        let lenses: [_; RINGS_MAX] = std::array::from_fn(|ring| {
-            (live >> ring & 1 == 1).then(|| Lens {
-                codec: Codec::new(&stage.schemas, &stage.info, ring as u8, coordinates, tick).expect("a live ring"),
-                bounds: &stage.rings[ring],
-                precision: &stage.info.rings[ring],
-                fields: G::Body::FIELDS,
-                gravity: stage.info.gravity(),
-                tick,
-            })
-        });
         for &number in &cell.pages {
             self.pages[number as usize].begin(live);
         }
@@ -136,28 +133,33 @@ impl<G: Game> Book<G> {
             for viewers in audiences(stage, seen).into_iter().flatten() {
                 let key = (seen.id, viewers);
                 while let Some(gone) = former.next_if(|member| member.key < key) {
-                    self.pages[gone.page as usize].leave(gone.slot.into(), tick);
+                    self.part_with(gone, at, tick);
                 }
-                let (page, slot) = if let Some(member) = former.next_if(|member| member.key == key) {
-                    self.pages[member.page as usize].follow(stage, &lenses, member.slot.into(), seen, tick);
-                    (member.page, member.slot.into())
+                let (member, is_new) = if let Some(&member) = former.next_if(|member| member.key == key) {
+                    (member, self.pages[member.page as usize].follow(lenses, member.slot.into(), seen))
                 } else {
                     let (page, slot) = self.vacancy(stage, at, cell, viewers, tick);
-                    self.pages[page as usize].enter(stage, &lenses, slot, seen, tick);
-                    (page, slot)
+                    self.pages[page as usize].enter(lenses, slot, seen);
+                    (Member { key, page, slot: slot as u8 }, true)
                 };
-                if !seen.events.is_empty() {
-                    self.pages[page as usize].emit(stage, slot, part(scene.events(at), &seen.events), tick);
+                if is_new && seen.record.is_some() {
+                    self.arrivals.push(member);
                 }
-                cell.members.push(Member { key, page, slot: slot as u8 });
+                if !seen.events.is_empty() {
+                    let events = part(scene.events(at), &seen.events);
+                    self.pages[member.page as usize].emit(stage, member.slot.into(), events, tick);
+                }
+                cell.members.push(member);
             }
         }
-        for gone in former {
-            self.pages[gone.page as usize].leave(gone.slot.into(), tick);
-        }
+        former.for_each(|gone| self.part_with(gone, at, tick));
         for &number in &cell.pages {
-            self.pages[number as usize].end(stage, &lenses, live, tick);
+            self.pages[number as usize].end(lenses, live);
         }
+    }
+
+    fn part_with(&mut self, gone: &Member, at: u32, tick: u64) {
+        self.departures.insert(gone.key, (at, self.pages[gone.page as usize].leave(gone.slot.into(), tick)));
     }
 
     /// Tells a cell's watchers which of its pages changed, and frees those that are empty.
@@ -183,7 +185,7 @@ impl<G: Game> Book<G> {
                     let is_shown = is_shown.map_err(|fault| self.faults.push((id, fault))).unwrap_or(false);
                     page.shown_to.extend(is_shown.then_some(viewer.avatar));
                     if is_shown != before.binary_search(&viewer.avatar).is_ok() {
-                        viewer.owe_whole(number, scene.tick);
+                        viewer.owe_whole(number, scene.tick, true);
                     }
                 }
                 page.shown_to.sort_unstable();
@@ -195,13 +197,16 @@ impl<G: Game> Book<G> {
 
 impl<G: Game> Board<G> {
     pub fn new(stage: Arc<Stage>, plot: PlotId, instance: Instance, tick: u64) -> Self {
+        let (pages, free, blocks, faults, arrivals, departures) = Default::default();
         Self {
+            rings: stage.rings.clone(),
             stage,
             plot,
             instance,
             tick,
             cells: FxHashMap::default(),
-            book: Book { pages: Vec::new(), free: Vec::new(), blocks: Vec::new(), faults: Vec::new() },
+            book: Book { pages, free, blocks, faults, arrivals, departures },
+            knowers: Vec::new(),
             viewers: Slab::new(),
             spare_members: Vec::new(),
             spare_watches: Vec::new(),
@@ -225,29 +230,61 @@ impl<G: Game> Board<G> {
     pub fn update(&mut self, game: &G, scene: &Scene<G>) -> Vec<(EntityId, String)> {
         self.book.blocks.clear();
         self.book.pages.iter().for_each(Page::prefetch);
+        for cell in self.cells.values() {
+            prefetch(&*cell.members);
+            prefetch(&*cell.pages);
+        }
         self.cells.retain(|&at, cell| {
-            std::mem::swap(&mut cell.members, &mut self.spare_members);
-            cell.members.clear();
-            self.book.follow(&self.stage, at, cell, &self.spare_members, scene);
+            self.spare_members.clear();
+            self.spare_members.append(&mut cell.members);
+            self.book.follow(
+                &Lenses::new(&self.stage, &self.rings, at, scene.tick),
+                at,
+                cell,
+                &self.spare_members,
+                scene,
+            );
             self.book.announce(game, at, cell, &mut self.viewers, scene);
             !cell.watchers.is_empty()
         });
+        self.introduce();
         std::mem::take(&mut self.book.faults)
+    }
+
+    /// Offers the record of each body that has come onto a page to those who did not see it where it was.
+    fn introduce(&mut self) {
+        self.knowers.resize(self.viewers.capacity(), false);
+        for Member { key, page, slot } in self.book.arrivals.drain(..) {
+            let page = &self.book.pages[page as usize];
+            let Some((id, record)) = page.records(1 << slot).next() else { continue };
+            let origin = self.book.departures.get(&key).filter(|(_, former)| former.as_ref() == Some(record));
+            let knowers = origin.and_then(|(cell, _)| self.cells.get(cell)).map_or(&[][..], |cell| &cell.watchers);
+            knowers.iter().for_each(|&(index, _)| self.knowers[index as usize] = true);
+            for &(index, _) in &self.cells[&page.cell].watchers {
+                let viewer = &mut self.viewers[index as usize];
+                if (!self.knowers[index as usize] || viewer.has_unmet_pages) && page.admits(viewer.avatar, viewer.group)
+                {
+                    viewer.records.offer(id, record);
+                }
+            }
+            knowers.iter().for_each(|&(index, _)| self.knowers[index as usize] = false);
+        }
+        self.book.departures.clear();
     }
 
     /// Moves a viewer's view along with its avatar.
     pub fn look(&mut self, index: u32, me: &Seen<G>) {
         let (viewer, pages, tick) = (&mut self.viewers[index as usize], &self.book.pages, self.tick);
-        let former_group = viewer.group();
+        let former_group = viewer.group;
         viewer.follow_own(me, tick);
-        let owe = |viewer: &mut Viewer<G>, cell: &Cell, wanted: &dyn Fn(&Page<G>) -> bool| {
+        let owe = |viewer: &mut Viewer<G>, cell: &Cell, is_unmet: bool, wanted: &dyn Fn(&Page<G>) -> bool| {
             let numbers = cell.pages.iter().filter(|&&number| wanted(&pages[number as usize]));
-            numbers.for_each(|&number| viewer.owe_whole(number, tick));
+            numbers.for_each(|&number| viewer.owe_whole(number, tick, is_unmet));
         };
         if former_group != me.group {
             let groups = [former_group, me.group].map(Viewers::Group);
             for at in 0..viewer.watches.len() {
-                owe(viewer, &self.cells[&viewer.watches[at].cell], &|page| groups.contains(&page.viewers));
+                owe(viewer, &self.cells[&viewer.watches[at].cell], true, &|page| groups.contains(&page.viewers));
             }
         }
         if !viewer.rewatch(&self.stage, &mut self.spare_watches) {
@@ -256,7 +293,7 @@ impl<G: Game> Board<G> {
         let mut change = |viewer: &mut Viewer<G>, at: u32, from: Option<u8>, to: Option<u8>| {
             let cell = self.cells.entry(at).or_default();
             cell.move_watcher(index, from, to);
-            owe(viewer, cell, &|page| page.admits(me.id, me.group));
+            owe(viewer, cell, from.is_none(), &|page| page.admits(me.id, me.group));
         };
         let mut former = self.spare_watches.iter().peekable();
         for at in 0..viewer.watches.len() {

@@ -10,7 +10,7 @@ use super::Connection;
 use super::budget::Budget;
 use super::moves::Homing;
 use super::passengers::Traffic;
-use super::viewer::Due;
+use super::viewer::{DUES_USUAL, Due};
 use crate::admission::Ticket;
 
 /// With no new receipt for this long only bare snapshots go out, which find out when the link is back.
@@ -127,6 +127,9 @@ impl Link {
                 self.budget.lost();
             }
             self.retire(has_arrived, &mut lost);
+        }
+        if self.dues.capacity() > 4 * DUES_USUAL && self.first_in_flight.is_multiple_of(64) {
+            self.dues.shrink_to(4 * DUES_USUAL);
         }
     }
 

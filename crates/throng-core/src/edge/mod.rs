@@ -14,6 +14,7 @@ mod sign_outs;
 mod steering;
 mod talk;
 mod tickets;
+mod trend;
 mod viewer;
 mod visits;
 
@@ -93,6 +94,7 @@ pub(crate) struct Edge<G: Game> {
     accepted_count: u64,
     boards: Slab<Board<G>>,
     snapshot: Snapshot,
+    viewers_owed_records: usize,
     talkers: talk::Talkers,
     /// Each seat that was taken, moved or given up.
     pub reports: Vec<Report>,
@@ -124,6 +126,7 @@ impl<G: Game> Edge<G> {
             accepted_count: 0,
             boards: Slab::new(),
             snapshot: Snapshot::default(),
+            viewers_owed_records: 0,
             talkers: Default::default(),
             reports: Vec::new(),
             farewells: Vec::new(),
@@ -163,6 +166,11 @@ impl<G: Game> Edge<G> {
     /// The cells that players on a board watch.
     pub fn watched(&self, board: usize) -> impl Iterator<Item = u32> {
         self.boards[board].cells.keys().copied()
+    }
+
+    /// Starts loading what a connection's next packet will touch.
+    pub fn prefetch_seat(&self, connection: Connection) {
+        self.by_connection.get(&connection).inspect(|&&seat| throng_wire::prefetch::prefetch(&self.seats[seat]));
     }
 
     pub fn handle_opened(&mut self, now: Duration, connection: Connection) {
@@ -366,6 +374,7 @@ impl<G: Game> Edge<G> {
         }
         for index in 0..self.seats.capacity() {
             let Some(seat) = self.seats.get_mut(index) else { continue };
+            seat.session.prefetch();
             let farewell = match &seat.link {
                 _ if seat.session.is_overrun => {
                     seat.session = Session::default();
@@ -385,7 +394,15 @@ impl<G: Game> Edge<G> {
 
     /// Readies the boards for what pilots say of the present tick.
     pub fn begin_publishing(&mut self) {
-        self.boards.iter_mut().for_each(|(_, board)| board.tick = self.tick);
+        for (_, board) in &mut self.boards {
+            board.tick = self.tick;
+            board.viewers.iter().for_each(|(_, viewer)| viewer.prefetch());
+        }
+    }
+
+    /// Loosens the far rings of every board, by a number of steps up to [`THINNING_MAX`](crate::node::THINNING_MAX).
+    pub fn thin_views(&mut self, steps: u8) {
+        self.boards.iter_mut().for_each(|(_, board)| board.rings = board.stage.thinned_rings(steps));
     }
 
     pub fn publish(&mut self, game: &G, board: usize, scene: &Scene<G>) -> Vec<(EntityId, String)> {
@@ -400,11 +417,21 @@ impl<G: Game> Edge<G> {
         out: &mut impl Outlet,
         mut divert: impl FnMut(Connection, &Snapshot) -> bool,
     ) {
-        let moment = Moment { now, tick: self.tick, period: Duration::from_secs(1) / self.tick_rate };
+        let (period, records_max) =
+            (Duration::from_secs(1) / self.tick_rate, records::share(self.viewers_owed_records));
+        let mut moment = Moment { now, tick: self.tick, period, records_max, viewers_owed_records: 0 };
+        self.seats.iter().for_each(|(_, seat)| seat.prefetch_link());
         for (_, seat) in &mut self.seats {
             self.snapshot.board = seat.board.unwrap_or(0);
-            seat.send(&moment, seat.board.map(|board| &mut self.boards[board]), &mut self.snapshot, out, &mut divert);
+            seat.send(
+                &mut moment,
+                seat.board.map(|board| &mut self.boards[board]),
+                &mut self.snapshot,
+                out,
+                &mut divert,
+            );
         }
+        self.viewers_owed_records = moment.viewers_owed_records;
     }
 }
 

@@ -29,7 +29,7 @@ const PATIENCE_AT_FIRST: Duration = Duration::from_millis(300);
 const AT_FIRST: Duration = Duration::from_secs(1);
 const URGE_AGAIN: Duration = Duration::from_secs(3);
 /// Each move costs a handshake and a whole view.
-const MOVES_PER_TICK_MAX: usize = 16;
+const MOVES_PER_S_MAX: u32 = 320;
 /// How long a former edge has to give up a session.
 const YIELD_TIME: Duration = Duration::from_millis(250);
 
@@ -74,7 +74,7 @@ pub(crate) struct Surroundings<'a> {
 impl<G: Game> Edge<G> {
     /// Keeps each client's spare ticket good, and urges those to move whose avatars have settled elsewhere.
     pub fn plan_moves(&mut self, now: Duration, around: &Surroundings, post: &mut Post) {
-        let mut moves = 0;
+        let (mut moves, moves_max) = (0, MOVES_PER_S_MAX / self.tick_rate);
         for (_, Seat { link, session, admission, steered_by, .. }) in &mut self.seats {
             let Some(link) = link.as_mut().filter(|link| matches!(link.phase, Phase::Viewing(_))) else { continue };
             let (homing, is_open) = (&mut link.homing, |node: &NodeId| around.open.contains(node));
@@ -85,7 +85,7 @@ impl<G: Game> Edge<G> {
                 homing.follows_at = homing.follows_at.into_iter().chain([now + PATIENCE_AT_FIRST]).min();
             }
             let patience = if around.is_shedding { PATIENCE_WHEN_SHEDDING } else { PATIENCE };
-            homing.follows_at = host.map(|_| homing.follows_at.unwrap_or(now + patience));
+            homing.follows_at = host.map(|_| homing.follows_at.unwrap_or(Duration::MAX).min(now + patience));
             let should_go = around.is_evacuating || homing.follows_at.is_some_and(|at| now >= at || around.is_draining);
 
             let present = homing.spare.filter(|(node, ..)| is_open(node));
@@ -93,7 +93,7 @@ impl<G: Game> Edge<G> {
             let Some(node) = kept.or(host).or(around.standby) else { continue };
             let same = present.filter(|&(former, ..)| former == node);
             // An edge is told of a player a tick before they are urged to it, and again then, in case one is lost.
-            let may_urge = moves < MOVES_PER_TICK_MAX && homing.urged_at.is_none_or(|at| now >= at + URGE_AGAIN);
+            let may_urge = moves < moves_max && homing.urged_at.is_none_or(|at| now >= at + URGE_AGAIN);
             let is_urged = should_go && may_urge && same.is_some();
             if !is_urged && same.is_some_and(|(.., sent_at)| now < sent_at + TICKET_LIFETIME / 2) {
                 continue;

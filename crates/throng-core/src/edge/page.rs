@@ -5,20 +5,23 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use throng_wire::bits::Writer;
-use throng_wire::block::{BLOCK_BYTES_MAX, Codec, Entry, Header};
+use throng_wire::block::{BLOCK_BYTES_MAX, Codec, Entry, Header, SPEED_MAX};
 use throng_wire::message::Record;
 use throng_wire::prefetch::prefetch;
 use throng_wire::{EntityId, Motion, State, set_bits};
 
-use super::mirror::{Lens, Mirror, Truth};
+use super::mirror::{Lenses, Mirror, Truth, lengthen};
+use super::trend::Trend;
 use crate::game::{Emission, Stage};
 use crate::{Consistency, Game, Seen};
 
 /// How long an event is kept for viewers who lost it. A client tells repeats apart for 32 ticks.
 const EVENT_TICKS_MAX: u64 = 31;
+/// An avatar whose inputs are late for longer than this is taken to have stopped.
+const LATE_TICKS_MAX: u8 = 2;
 
 /// Who sees a page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Viewers {
     Everyone,
     Group(u32),
@@ -35,6 +38,14 @@ struct Slot<B> {
     record: Option<Arc<Record>>,
     motion: Motion,
     body: B,
+    heading: Trend,
+    /// For how many ticks in a row its inputs have been late.
+    late_ticks: u8,
+    /// The angles whose trends are not over.
+    trending: u64,
+    /// When the mirrors last looked at it, and until when they need not if it only carries straight on.
+    followed_on: u64,
+    calm_until: u64,
 }
 
 struct Emitted<E> {
@@ -56,14 +67,8 @@ pub(super) struct Need {
     pub is_keyframe: bool,
 }
 
-/// An encoded block.
-#[derive(Clone)]
-pub(super) struct Block {
-    /// Where it is among this tick's bytes.
-    pub bytes: Range<usize>,
-    /// The slots whose bodies it introduces.
-    pub entered: u64,
-}
+/// Where an encoded block is among this tick's bytes.
+type Block = Range<usize>;
 
 pub(super) struct Page<G: Game> {
     pub cell: u32,
@@ -71,8 +76,6 @@ pub(super) struct Page<G: Game> {
     /// For [`Viewers::Chosen`], in order.
     pub shown_to: Vec<EntityId>,
     pub occupied: u64,
-    /// The slots filled on this tick, on a page that everyone sees.
-    pub arrivals: u64,
     /// The rings that have a block for this tick.
     pub changed: u8,
     born: u64,
@@ -86,6 +89,7 @@ pub(super) struct Page<G: Game> {
     slots: Vec<Slot<G::Body>>,
     /// For each slot, the true word of each field.
     words: Vec<u64>,
+    trends: Vec<Trend>,
     /// The slots that need following even while their bodies do not change.
     restless: u64,
     /// The rings that anyone is watching, whose mirrors are up to date.
@@ -105,7 +109,6 @@ impl<G: Game> Page<G> {
             viewers,
             shown_to: Vec::new(),
             occupied: 0,
-            arrivals: 0,
             changed: 0,
             born: tick,
             fields: if matches!(viewers, Viewers::Group(_)) { stage.group_fields } else { stage.public_fields },
@@ -114,6 +117,7 @@ impl<G: Game> Page<G> {
             roster_tick: tick,
             slots: Vec::new(),
             words: Vec::new(),
+            trends: Vec::new(),
             restless: 0,
             live: 0,
             mirrors: stage.rings.iter().map(|_| Mirror::default()).collect(),
@@ -142,7 +146,6 @@ impl<G: Game> Page<G> {
         if self.restless != 0 {
             prefetch(self);
             prefetch(&*self.slots);
-            self.mirrors.iter().for_each(|mirror| prefetch(&*mirror.beliefs));
         }
     }
 
@@ -150,25 +153,27 @@ impl<G: Game> Page<G> {
     pub fn begin(&mut self, watched: u8) {
         self.live &= watched;
         self.blocks.clear();
-        (self.changed, self.arrivals) = (0, 0);
+        self.changed = 0;
     }
 
     /// Ends a tick, once every slot is up to date: starts the mirrors of rings that have just come to be watched.
-    pub fn end(&mut self, stage: &Stage, lenses: &[Option<Lens>], watched: u8, tick: u64) {
+    #[inline]
+    pub fn end(&mut self, lenses: &Lenses, watched: u8) {
         let fresh = watched & !std::mem::replace(&mut self.live, watched);
         if fresh != 0 {
             set_bits(self.occupied).for_each(|slot| self.reset(lenses, fresh, slot));
         }
-        let keeps = EVENT_TICKS_MAX.min(stage.tick_rate.into());
-        while self.events.pop_front_if(|emitted| tick - emitted.tick > keeps).is_some() {}
+        let keeps = EVENT_TICKS_MAX.min(lenses.stage.tick_rate.into());
+        while self.events.pop_front_if(|emitted| lenses.tick - emitted.tick > keeps).is_some() {}
     }
 
-    fn reset(&mut self, lenses: &[Option<Lens>], rings: u8, slot: usize) {
-        let words = &self.words[slot * Self::WIDTH..][..Self::WIDTH];
-        for ring in set_bits(rings.into()) {
-            let lens = lenses[ring].as_ref().expect("a watched ring has a lens");
-            self.mirrors[ring].reset(lens, slot, &self.slots[slot].motion, words);
-        }
+    fn reset(&mut self, lenses: &Lenses, rings: u8, slot: usize) {
+        let (Slot { motion, calm_until, followed_on, .. }, first) = (&mut self.slots[slot], slot * Self::WIDTH);
+        let (words, trends) = (&self.words[first..][..Self::WIDTH], &self.trends[first..][..Self::WIDTH]);
+        let truth = Truth { motion, words, trends, changed_fields: 0, has_changed: false, ticks: 0 };
+        set_bits(rings.into()).for_each(|ring| self.mirrors[ring].reset(lenses.of(ring), slot, &truth));
+        // A slot whose angles turn is followed on every tick, so this takes no turn from the other rings.
+        (*calm_until, *followed_on) = (0, lenses.tick);
         self.restless |= 1 << slot;
     }
 
@@ -185,56 +190,90 @@ impl<G: Game> Page<G> {
     }
 
     /// Puts a body in a slot.
-    pub fn enter(&mut self, stage: &Stage, lenses: &[Option<Lens>], slot: usize, seen: &Seen<G>, tick: u64) {
+    pub fn enter(&mut self, lenses: &Lenses, slot: usize, seen: &Seen<G>) {
+        let (&Lenses { stage, tick, .. }, first) = (lenses, slot * Self::WIDTH);
         if self.slots.len() <= slot {
-            self.slots.resize(slot + 1, Slot::default());
-            self.words.resize((slot + 1) * Self::WIDTH, 0);
+            lengthen(&mut self.slots, slot + 1);
+            lengthen(&mut self.words, first + Self::WIDTH);
+            lengthen(&mut self.trends, first + Self::WIDTH);
         }
-        let motion = motion_of(stage, seen, &Motion::default(), tick);
-        self.slots[slot] = Slot { id: seen.id, since: tick, record: seen.record.clone(), motion, body: seen.body };
-        seen.body.write_words(&mut self.words[slot * Self::WIDTH..][..Self::WIDTH]);
+        let (motion, record) = (motion_of(stage, seen, &Motion::default(), tick), seen.record.clone());
+        self.slots[slot] = Slot { id: seen.id, since: tick, record, motion, body: seen.body, ..Slot::default() };
+        seen.body.write_words(&mut self.words[first..][..Self::WIDTH]);
+        self.trends[first..][..Self::WIDTH].fill(Trend::default());
         self.occupied |= 1 << slot;
-        self.arrivals |= u64::from(self.viewers == Viewers::Everyone) << slot;
         self.reset(lenses, self.live, slot);
         self.change_roster(slot, tick);
     }
 
-    pub fn leave(&mut self, slot: usize, tick: u64) {
-        self.slots[slot] = Slot::default();
+    /// Empties a slot, and returns the record of the body that was there.
+    pub fn leave(&mut self, slot: usize, tick: u64) -> Option<Arc<Record>> {
+        let record = std::mem::take(&mut self.slots[slot]).record;
         self.occupied &= !(1 << slot);
         self.change_roster(slot, tick);
+        record
     }
 
-    /// Follows the body in a slot through one tick.
+    /// Follows the body in a slot through one tick, and says whether it has a new record.
     #[inline]
-    pub fn follow(&mut self, stage: &Stage, lenses: &[Option<Lens>], slot: usize, seen: &Seen<G>, tick: u64) {
+    pub fn follow(&mut self, lenses: &Lenses, slot: usize, seen: &Seen<G>) -> bool {
         if !seen.has_changed && self.restless >> slot & 1 == 0 {
-            return;
+            return false;
         }
-        // Entering again is what makes each viewer's edge look at the record.
-        if self.slots[slot].record != seen.record {
-            return self.enter(stage, lenses, slot, seen, tick);
+        let (own, tick) = (&mut self.slots[slot], lenses.tick);
+        if own.record != seen.record {
+            self.enter(lenses, slot, seen);
+            return true;
         }
-        let words = &mut self.words[slot * Self::WIDTH..][..Self::WIDTH];
+        let is_calm = tick <= own.calm_until && own.body == seen.body && own.motion.velocity == seen.velocity;
+        if is_calm && own.motion.at(tick, 0) == <[i32; 3]>::from(seen.position).map(i64::from) {
+            (own.motion.tick, own.motion.position) = (tick, seen.position);
+        } else {
+            self.compare(lenses, slot, seen);
+        }
+        false
+    }
+
+    fn compare(&mut self, lenses: &Lenses, slot: usize, seen: &Seen<G>) {
+        let (&Lenses { stage, tick, .. }, own, first) = (lenses, &mut self.slots[slot], slot * Self::WIDTH);
+        let (words, trends) = (&mut self.words[first..][..Self::WIDTH], &mut self.trends[first..][..Self::WIDTH]);
+        own.late_ticks = if seen.extra_inputs < 0 { own.late_ticks.saturating_add(1) } else { 0 };
+        let inputs = if own.late_ticks > LATE_TICKS_MAX { 1 } else { seen.extra_inputs + 1 };
         let mut changed_fields = 0;
-        if std::mem::replace(&mut self.slots[slot].body, seen.body) != seen.body {
-            for (index, (word, &now)) in std::iter::zip(words.iter_mut(), &seen.body.to_words()).enumerate() {
-                changed_fields |= u64::from(std::mem::replace(word, now) != now) << index;
+        if std::mem::replace(&mut own.body, seen.body) != seen.body || own.trending != 0 && inputs > 0 {
+            for (index, (field, &now)) in std::iter::zip(G::Body::FIELDS, &seen.body.to_words()).enumerate() {
+                let before = std::mem::replace(&mut words[index], now);
+                changed_fields |= u64::from(before != now) << index;
+                if field.may_turn(1) && self.fields & (changed_fields | own.trending) & 1 << index != 0 {
+                    let unused_bits = 64 - field.word_bits;
+                    let turn = (now.wrapping_sub(before) << unused_bits) as i64 >> unused_bits;
+                    trends[index].observe(turn as f32 / f32::from(inputs.max(1)), 1.5);
+                    own.trending = own.trending & !(1 << index) | u64::from(!trends[index].is_over()) << index;
+                }
             }
         }
-        changed_fields &= self.fields;
-        let before = self.slots[slot].motion;
-        let motion = motion_of(stage, seen, &before, tick);
-        self.slots[slot].motion = motion;
         // Only what this page carries may count, or the timing of updates would betray private fields.
+        changed_fields &= self.fields;
+        let before = own.motion;
+        let motion = carried_on(stage, seen, &before, inputs, tick).unwrap_or_else(|| {
+            let motion = motion_of(stage, seen, &before, tick);
+            Motion { curve: own.heading.curve(before.velocity, motion.velocity), ..motion }
+        });
         let has_changed = changed_fields != 0 || motion.position != before.position;
-        let truth = Truth { motion: &motion, words, changed_fields, has_changed };
-        let mut is_settled = !motion.is_moving();
+        let ticks = tick - std::mem::replace(&mut own.followed_on, tick);
+        let truth = Truth { motion: &motion, words, trends, changed_fields, has_changed, ticks };
+        let is_steady = inputs == 1 && own.trending == 0 && own.heading.is_over() && !motion.falling;
+        let mut is_settled = own.trending == 0 && !motion.is_moving();
+        let mut calm_ticks = if is_steady && motion.is_moving() { u64::from(u8::MAX) } else { 0 };
         for ring in set_bits(self.live.into()) {
-            let (mirror, lens) = (&mut self.mirrors[ring], lenses[ring].as_ref().expect("a watched ring has a lens"));
+            let (mirror, lens) = (&mut self.mirrors[ring], lenses.of(ring));
             self.changed |= u8::from(mirror.follow(lens, slot, &truth)) << ring;
             is_settled &= mirror.is_settled(slot);
+            if calm_ticks > 0 {
+                calm_ticks = calm_ticks.min(mirror.calm_ticks(lens, slot, &motion));
+            }
         }
+        (own.motion, own.calm_until) = (motion, if calm_ticks > 0 { tick + calm_ticks } else { 0 });
         self.restless = self.restless & !(1 << slot) | u64::from(!is_settled) << slot;
     }
 
@@ -259,14 +298,12 @@ impl<G: Game> Page<G> {
             return block.clone();
         }
         let start = bytes.len();
-        let entered = self.encode(stage, number, need, tick, &mut Writer::new(bytes));
-        let block = Block { bytes: start..bytes.len(), entered };
-        self.blocks.push((need, block.clone()));
-        block
+        self.encode(stage, number, need, tick, &mut Writer::new(bytes));
+        self.blocks.push((need, start..bytes.len()));
+        start..bytes.len()
     }
 
-    /// Returns the slots whose bodies the block introduces.
-    fn encode(&self, stage: &Stage, number: u32, need: Need, tick: u64, writer: &mut Writer) -> u64 {
+    fn encode(&self, stage: &Stage, number: u32, need: Need, tick: u64, writer: &mut Writer) {
         let (Need { ring, since, is_keyframe }, roster) = (need, self.roster);
         let cell = stage.grid.coordinates(self.cell);
         let codec = Codec::new(&stage.schemas, &stage.info, ring, cell, tick).expect("a watched ring exists");
@@ -280,7 +317,7 @@ impl<G: Game> Page<G> {
         header.write(writer, number);
 
         let (mirror, body) = (&self.mirrors[usize::from(ring)], &stage.schemas.body);
-        let (mut next, mut entered) = (0, 0);
+        let mut next = 0;
         for (index, slot) in self.slots.iter().enumerate() {
             let is_new = slot.since > since;
             let (entry, words) = if self.occupied >> index & 1 == 0 {
@@ -292,7 +329,6 @@ impl<G: Game> Page<G> {
                 let (belief, first) = (&mirror.beliefs[index], index * Self::WIDTH);
                 let words = &mirror.words[first..first + Self::WIDTH];
                 if is_new || is_keyframe {
-                    entered |= 1 << index;
                     let fields = body.unusual(words) & self.fields;
                     (Entry::Enter { id: slot.id, motion: belief.motion, fields }, words)
                 } else if belief.stamp > since {
@@ -316,7 +352,6 @@ impl<G: Game> Page<G> {
             }
         }
         Codec::end_list(writer);
-        entered
     }
 }
 
@@ -328,8 +363,28 @@ fn motion_of<G: Game>(stage: &Stage, seen: &Seen<G>, before: &Motion, tick: u64)
     }
     let ([x, y, z], gravity) = (seen.velocity, stage.info.gravity());
     let is_airborne = z != 0 && z == seen.rise;
-    let falling = gravity != 0 && (is_airborne || before.falling && before.velocity[2] - z == gravity);
+    let is_falling = is_airborne || before.falling && before.velocity[2] - z == gravity;
+    let falling = gravity != 0 && seen.position.z >= 0 && is_falling;
     // The last stretch of a fall says nothing of where the body goes next.
     let has_landed = before.falling && !falling;
-    Motion { tick, position: seen.position, velocity: [x, y, if has_landed { 0 } else { z }], falling }
+    Motion { tick, position: seen.position, velocity: [x, y, if has_landed { 0 } else { z }], falling, curve: 0 }
+}
+
+/// The same path as `before`, if the body has only gone a step for each of its `inputs` along that, instead of one.
+/// A late input would otherwise look like a stop and then a dash, and cost everyone in view three updates or more.
+#[inline]
+fn carried_on<G: Game>(stage: &Stage, seen: &Seen<G>, before: &Motion, inputs: i8, tick: u64) -> Option<Motion> {
+    if inputs == 1 || !before.is_moving() {
+        return None;
+    }
+    let after = |steps: i8| before.at(before.tick + steps.max(0) as u64, stage.info.gravity());
+    let (place, expected, previous) = (<[i32; 3]>::from(seen.position), after(inputs), after(inputs - 1));
+    let tolerance = before.velocity.iter().map(|speed| i64::from(speed.abs())).sum::<i64>() / 8;
+    let is_as_expected = (0..3).all(|axis| (expected[axis] - i64::from(place[axis])).abs() <= tolerance);
+    let step =
+        [0, 1, 2].map(|axis| (expected[axis] - previous[axis]).clamp((-SPEED_MAX).into(), SPEED_MAX.into()) as i32);
+    let velocity = if inputs == 0 { before.velocity } else { step };
+    let falling = before.falling && (inputs == 0 || seen.position.z > 0);
+    let velocity = if falling == before.falling { velocity } else { [velocity[0], velocity[1], 0] };
+    is_as_expected.then_some(Motion { tick, position: seen.position, velocity, falling, ..*before })
 }

@@ -1,49 +1,62 @@
+//! The records that wait to be sent to one viewer. Nothing is kept of those that have gone: a record is sent as its
+//! body comes into view, and a body that only crosses from one watched cell to another has not.
+
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use throng_wire::EntityId;
-use throng_wire::message::{Message, Record};
+use throng_wire::message::{Introduction, Message, Record};
 
-const RECORDS_PER_MESSAGE_MAX: usize = 48;
+/// What one viewer is sent on a tick, at most and at least.
+const RECORDS_PER_TICK: RangeInclusive<usize> = 4..=128;
+/// What all are. When a whole battle arrives at once, names can wait and the tick cannot.
+const RECORDS_PER_TICK_IN_ALL: usize = 8000;
 
-/// The records that one client holds or is about to be sent.
+/// How many records a viewer may be sent on a tick, given how many viewers had any left over from the last.
+pub(super) fn share(waiting_viewers: usize) -> usize {
+    (RECORDS_PER_TICK_IN_ALL / waiting_viewers.max(1)).clamp(*RECORDS_PER_TICK.start(), *RECORDS_PER_TICK.end())
+}
+
 #[derive(Default)]
 pub(super) struct Records {
-    known: FxHashMap<EntityId, Arc<Record>>,
     /// Oldest first, which is nearest first as a view fills in.
-    unsent: VecDeque<EntityId>,
+    unsent: VecDeque<Introduction>,
     /// How many were left by the last pruning.
     kept: usize,
 }
 
 impl Records {
-    /// Sees to it that the client gets a record, unless it has it.
     #[inline]
     pub fn offer(&mut self, id: EntityId, record: &Arc<Record>) {
-        if self.known.get(&id) != Some(record)
-            && (self.known.insert(id, record.clone()).is_none() || !self.unsent.contains(&id))
-        {
-            self.unsent.push_back(id);
+        self.unsent.push_back(Introduction(id, record.clone()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unsent.is_empty()
+    }
+
+    /// Takes up to `count` of them.
+    pub fn next_message(&mut self, count: usize) -> Message<()> {
+        let batch = self.unsent.drain(..self.unsent.len().min(count)).collect();
+        if self.unsent.is_empty() {
+            self.unsent.shrink_to(8);
+            self.kept = 0;
         }
+        Message::Records(batch)
     }
 
-    pub fn next_message(&mut self) -> Option<Message<()>> {
-        let batch = self.unsent.drain(..self.unsent.len().min(RECORDS_PER_MESSAGE_MAX));
-        let records: Vec<_> = batch.map(|id| (id, self.known[&id].clone())).collect();
-        (!records.is_empty()).then_some(Message::Records(records))
-    }
-
-    /// Whether so many have come since the last pruning that another is worth its cost.
+    /// Whether so many have piled up since the last pruning that another is worth its cost.
     pub fn needs_pruning(&self) -> bool {
-        self.known.len() > self.kept + self.kept / 4 + 32
+        self.unsent.len() > 2 * self.kept + 256
     }
 
-    /// Forgets all but the records of `visible` bodies, and returns the message that has the client do the same.
-    pub fn prune(&mut self, visible: &FxHashSet<EntityId>) -> Option<Message<()>> {
-        let forgotten: Vec<_> = self.known.extract_if(|id, _| !visible.contains(id)).map(|(id, _)| id).collect();
-        self.unsent.retain(|id| visible.contains(id));
-        self.kept = self.known.len();
-        (!forgotten.is_empty()).then_some(Message::Forget(forgotten))
+    /// Keeps only the newest of each `visible` body.
+    pub fn prune(&mut self, mut visible: FxHashSet<EntityId>) {
+        self.unsent.make_contiguous().reverse();
+        self.unsent.retain(|Introduction(id, _)| visible.remove(id));
+        self.unsent.make_contiguous().reverse();
+        self.kept = self.unsent.len();
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
 use throng_wire::HEADER_BYTES;
 use throng_wire::bits::Writer;
 use throng_wire::hosted::PLAY_BYTES_MAX;
 use throng_wire::message::{Message, Welcome};
 use throng_wire::packet::{APPLIED_BITS, Down};
+use throng_wire::prefetch::prefetch_back;
 
 use super::board::Board;
 use super::link::{Link, Phase, Sent};
@@ -44,6 +44,15 @@ impl<G: Game> Seat<G> {
         Self { admission, session, rank, board: None, steered_by: None, fed_on: None, link: None, linked_at: now }
     }
 
+    /// Starts loading what sending will write.
+    #[inline]
+    pub fn prefetch_link(&self) {
+        if let Some(link) = &self.link {
+            prefetch_back(&link.sent);
+            prefetch_back(&link.dues);
+        }
+    }
+
     /// Takes the connection through its welcome.
     pub fn welcome(&mut self, board: &mut Board<G>) {
         let Some(link) = &mut self.link else { return };
@@ -73,14 +82,14 @@ impl<G: Game> Seat<G> {
     /// Sends this tick's snapshot, in as many packets as it needs and the budget allows.
     pub fn send(
         &mut self,
-        moment: &Moment,
+        moment: &mut Moment,
         board: Option<&mut Board<G>>,
         snapshot: &mut Snapshot,
         out: &mut impl Outlet,
         divert: &mut impl FnMut(Connection, &Snapshot) -> bool,
     ) {
         let Some(link) = self.link.as_mut().filter(|link| link.phase != Phase::Accepting) else { return };
-        let (&Moment { now, tick, period }, session) = (moment, &mut self.session);
+        let (&Moment { now, tick, period, .. }, session) = (&*moment, &mut self.session);
         session.stream.retry_after(now, link.budget.round_trip * 3 / 2 + period * 2);
         if link.may_rest(now) && !session.stream.has_news() {
             return;
@@ -88,7 +97,7 @@ impl<G: Game> Seat<G> {
         link.sent_at = now;
         let mut view = match (link.phase, board) {
             (Phase::Viewing(index), Some(board)) => {
-                queue_records(board, index, session);
+                queue_records(board, index, session, moment);
                 Some((&mut board.viewers[index], &mut board.book, &*board.stage))
             }
             _ => None,
@@ -147,21 +156,23 @@ pub(super) struct Moment {
     pub now: Duration,
     pub tick: u64,
     pub period: Duration,
+    /// For each viewer.
+    pub records_max: usize,
+    /// Counted as seats send.
+    pub viewers_owed_records: usize,
 }
 
-fn queue_records<G: Game>(board: &mut Board<G>, index: usize, session: &mut Session<G::Action>) {
+fn queue_records<G: Game>(board: &mut Board<G>, index: usize, session: &mut Session<G::Action>, moment: &mut Moment) {
     let viewer = &mut board.viewers[index];
     if viewer.records.needs_pruning() {
         let numbers = viewer.watches.iter().flat_map(|watch| &board.cells[&watch.cell].pages);
-        // Records of hidden bodies go too, or a client could tell that they are still near.
         let pages = numbers.map(|&number| &board.book.pages[number as usize]);
-        let pages = pages.filter(|page| page.admits(viewer.avatar, viewer.group()));
-        let visible: FxHashSet<_> = pages.flat_map(|page| page.records(page.occupied)).map(|(id, _)| id).collect();
-        viewer.records.prune(&visible).inspect(|message| session.tell(&message.to_bytes()));
+        let pages = pages.filter(|page| page.admits(viewer.avatar, viewer.group));
+        let visible = pages.flat_map(|page| page.records(page.occupied)).map(|(id, _)| id).collect();
+        viewer.records.prune(visible);
     }
-    while session.stream.backlog() < BACKLOG_BYTES_FOR_RECORDS
-        && let Some(message) = viewer.records.next_message()
-    {
-        session.tell(&message.to_bytes());
+    if !viewer.records.is_empty() && session.stream.backlog() < BACKLOG_BYTES_FOR_RECORDS {
+        session.tell(&viewer.records.next_message(moment.records_max).to_bytes());
     }
+    moment.viewers_owed_records += usize::from(!viewer.records.is_empty());
 }

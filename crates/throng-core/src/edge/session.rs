@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use throng_wire::bits::{Reader, widen};
 use throng_wire::message::{COMMAND_BYTES_MAX, Message, read_command};
 use throng_wire::packet::{COUNTER_BITS, INPUTS_PENDING_MAX};
+use throng_wire::prefetch::prefetch;
 use throng_wire::stream::Stream;
 use throng_wire::{Input, Malformed, Schema, State};
 
@@ -52,6 +53,13 @@ impl<A: State> Session<A> {
         if !self.is_overrun {
             self.stream.send(message);
         }
+    }
+
+    /// Starts loading what feeding its pilot will read.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self);
+        self.inputs.items.back().into_iter().for_each(prefetch);
     }
 
     /// Queues a welcome, and returns the offset at which it ends.

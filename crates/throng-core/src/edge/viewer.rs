@@ -6,6 +6,7 @@
 use throng_wire::bits::Writer;
 use throng_wire::block::Header;
 use throng_wire::hosted::PLAY_BYTES_MAX;
+use throng_wire::prefetch::{Extent, prefetch};
 use throng_wire::{EntityId, Point, State};
 
 use super::board::Book;
@@ -17,6 +18,8 @@ use crate::{Game, Seen};
 
 /// Waiting this long puts a page at the edge of the view ahead of a fresh one next to the viewer, so none starves.
 const PATIENCE_S: u64 = 2;
+/// About how many blocks a viewer in a crowd is sent on a tick.
+pub(super) const DUES_USUAL: usize = 16;
 
 /// A watched cell.
 #[derive(Clone, Copy)]
@@ -27,29 +30,42 @@ pub(super) struct Watch {
     distance: u8,
 }
 
+/// How much of a page is due. Each includes those before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wants {
+    Changes,
+    Whole,
+    Records,
+}
+
 /// A page that a viewer is behind on. There is one for each block that anyone is sent, so it is kept to 16 bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Due {
     page: u32,
     since: u64,
-    is_whole: bool,
+    wants: Wants,
     /// `None` if the viewer no longer sees the page. It holds for one tick only.
     ring: Option<u8>,
     distance: u8,
 }
 
+/// What hearing of a page touches comes first, to share a cache line.
+#[repr(C, align(64))]
 pub(super) struct Viewer<G: Game> {
     pub avatar: EntityId,
-    pub me: Option<Seen<G>>,
+    /// The most urgent last.
+    dues: Vec<Due>,
+    pub group: u32,
+    /// Whether `dues` holds more than this tick's changes, and so may have repeats and stale rings.
+    is_behind: bool,
+    /// Whether it watches any page whose records it has not been offered.
+    pub has_unmet_pages: bool,
     pub records: Records,
+    pub me: Option<Seen<G>>,
     /// By cell.
     pub watches: Vec<Watch>,
     /// Where the avatar was when `watches` was worked out.
     anchor: Option<Point>,
-    /// The most urgent last.
-    dues: Vec<Due>,
-    /// Whether `dues` holds more than this tick's changes, and so may have repeats and stale rings.
-    is_behind: bool,
     /// Each of the avatar's fields, with the tick on which it last changed.
     own: Vec<(u64, u64)>,
     /// The latest of those ticks.
@@ -66,18 +82,24 @@ impl<G: Game> Viewer<G> {
             watches: Vec::new(),
             anchor: None,
             dues: Vec::new(),
+            group: 0,
             is_behind: false,
+            has_unmet_pages: false,
             own: vec![(u64::MAX, 0); G::Body::FIELDS.len()],
             body_stamp: 0,
             pose_stamp: 0,
         }
     }
 
-    pub fn group(&self) -> u32 {
-        self.me.as_ref().map_or(0, |me| me.group)
+    /// Starts loading what a tick will touch.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self);
+        Extent::at(self.dues.as_ptr(), DUES_USUAL / 2).prefetch();
     }
 
     pub fn follow_own(&mut self, me: &Seen<G>, tick: u64) {
+        self.group = me.group;
         if self.me.as_ref().is_none_or(|before| before.pose() != me.pose()) {
             self.pose_stamp = tick;
         }
@@ -120,9 +142,8 @@ impl<G: Game> Viewer<G> {
         former.clear();
         former.append(&mut self.watches);
         let (radius, mut former) = (stage.info.view_radius, former.iter().peekable());
-        for cell in stage.grid.between(at, at, radius + 2 * margin + drift + stage.info.slack) {
-            let [min, max] = stage.grid.bounds(cell, stage.info.slack);
-            let gap = squared(at.x - at.x.clamp(min.x, max.x), at.y - at.y.clamp(min.y, max.y));
+        let (reach, scale) = (radius + 2 * margin + drift, 128.0 / (radius + margin) as f32);
+        for (cell, gap) in stage.grid.gaps(at, stage.info.slack, reach + 1) {
             let distance = ((gap as f64).sqrt() as i32 - drift).max(0);
             while former.next_if(|watch| watch.cell < cell).is_some() {}
             let before = former.next_if(|watch| watch.cell == cell);
@@ -132,8 +153,7 @@ impl<G: Game> Viewer<G> {
             let ring_at =
                 |distance: i32| stage.rings[1..].iter().filter(|ring| ring.from <= distance.into()).count() as u8;
             let ring = before.map_or(u8::MAX, |watch| watch.ring).clamp(ring_at(distance - margin), ring_at(distance));
-            let distance = (i64::from(distance) * 128 / i64::from(radius + margin)) as u8;
-            self.watches.push(Watch { cell, ring, distance });
+            self.watches.push(Watch { cell, ring, distance: (distance as f32 * scale) as u8 });
         }
         true
     }
@@ -141,17 +161,17 @@ impl<G: Game> Viewer<G> {
     /// Notes that a page in a watched cell has a block on this tick.
     #[inline]
     pub fn hear(&mut self, number: u32, page: &Page<G>, ring: u8, tick: u64) {
-        if page.admits(self.avatar, self.group()) {
-            self.dues.push(Due { page: number, since: tick - 1, is_whole: false, ring: Some(ring), distance: 0 });
+        if page.admits(self.avatar, self.group) {
+            self.dues.push(Due { page: number, since: tick - 1, wants: Wants::Changes, ring: Some(ring), distance: 0 });
             self.is_behind |= page.occupied == 0;
-            // Sending would offer these too, but here one viewer's cache misses overlap with the next's.
-            page.records(page.arrivals).for_each(|(id, record)| self.records.offer(id, record));
         }
     }
 
-    /// Notes that the viewer needs the whole of a page, or to drop it.
-    pub fn owe_whole(&mut self, page: u32, tick: u64) {
-        self.owe(Due { page, since: tick - 1, is_whole: true, ring: None, distance: 0 });
+    /// Notes that the viewer needs the whole of a page, or to drop it. Of one that `is_unmet` it needs the records too.
+    pub fn owe_whole(&mut self, page: u32, tick: u64, is_unmet: bool) {
+        let wants = if is_unmet { Wants::Records } else { Wants::Whole };
+        self.has_unmet_pages |= is_unmet;
+        self.owe(Due { page, since: tick - 1, wants, ring: None, distance: 0 });
     }
 
     pub fn owe(&mut self, due: Due) {
@@ -170,10 +190,10 @@ impl<G: Game> Viewer<G> {
         }
         self.dues.sort_unstable_by_key(|due| (due.page, due.since));
         self.dues.dedup_by(|later, kept| {
-            kept.is_whole |= later.page == kept.page && later.is_whole;
+            kept.wants = if later.page == kept.page { kept.wants.max(later.wants) } else { kept.wants };
             later.page == kept.page
         });
-        let group = self.group();
+        let group = self.group;
         for due in &mut self.dues {
             let page = &book.pages[due.page as usize];
             let watch = self.watches.binary_search_by_key(&page.cell, |watch| watch.cell).map(|at| self.watches[at]);
@@ -195,13 +215,12 @@ impl<G: Game> Viewer<G> {
     ) {
         while let Some(&due) = self.dues.last().filter(|_| packet.len() < allowance) {
             let (page, before) = (&mut book.pages[due.page as usize], packet.len());
-            let (mut entered, mut source) = (0, None);
+            let mut source = None;
             if let Some(ring) = due.ring {
-                let need = Need { ring, since: due.since, is_keyframe: due.is_whole };
+                let need = Need { ring, since: due.since, is_keyframe: due.wants >= Wants::Whole };
                 let block = page.block(stage, due.page, need, tick, &mut book.blocks);
-                source = (page.viewers == Viewers::Everyone).then_some(block.bytes.start as u32);
-                packet.extend_from_slice(&book.blocks[block.bytes]);
-                entered = block.entered;
+                source = (page.viewers == Viewers::Everyone).then_some(block.start as u32);
+                packet.extend_from_slice(&book.blocks[block]);
             } else {
                 Header::Drop.write(&mut Writer::new(packet), due.page);
             }
@@ -210,14 +229,21 @@ impl<G: Game> Viewer<G> {
                 break;
             }
             shared.extend(source.map(|source| SharedBlock { start: before as u16, end: packet.len() as u16, source }));
-            page.records(entered).for_each(|(id, record)| self.records.offer(id, record));
+            if due.wants == Wants::Records && due.ring.is_some() {
+                page.records(page.occupied).for_each(|(id, record)| self.records.offer(id, record));
+            }
             self.dues.pop();
-            sent(due);
+            sent(Due { wants: due.wants.min(Wants::Whole), ..due });
         }
     }
 
     /// Ends a tick's sending.
     pub fn carry_over(&mut self) {
         self.is_behind = !self.dues.is_empty();
+        if self.has_unmet_pages && self.dues.iter().all(|due| due.wants != Wants::Records) {
+            self.has_unmet_pages = false;
+            // A whole view is owed at once, but seldom.
+            self.dues.shrink_to(2 * DUES_USUAL);
+        }
     }
 }

@@ -128,6 +128,9 @@ pub struct Entity<G: Game> {
     /// Whether what others see of it has changed since it was last published.
     #[serde(skip)]
     pub(crate) has_changed: bool,
+    /// See [`Seen::extra_inputs`].
+    #[serde(skip)]
+    pub(crate) extra_inputs: i8,
     /// Whether its node's replicas have it as it is.
     #[serde(skip)]
     pub(crate) is_copied: bool,
@@ -171,6 +174,7 @@ impl<G: Game> Entity<G> {
             heard: Vec::new(),
             jobs: Vec::new(),
             has_changed: true,
+            extra_inputs: 0,
             is_copied: false,
             copied_kit: None,
             is_announced: false,
@@ -266,6 +270,7 @@ impl<G: Game> Entity<G> {
             pace: self.pace,
             record: self.record.clone(),
             has_changed: self.has_changed,
+            extra_inputs: self.extra_inputs,
             events,
         }
     }
@@ -308,6 +313,8 @@ pub struct Seen<G: Game> {
     pub(crate) pace: u8,
     pub(crate) record: Option<Arc<Record>>,
     pub(crate) has_changed: bool,
+    /// For an avatar, how many more inputs than one it took: -1 while they are late, and up to 2 as they catch up.
+    pub(crate) extra_inputs: i8,
     pub(crate) events: Range<u32>,
 }
 

@@ -7,6 +7,7 @@ use throng_wire::zone::{Gait, Precision, RINGS_MAX, Solid, ZoneInfo};
 use throng_wire::{Readers, Schema};
 
 use super::{Game, Terrain};
+use crate::node::THINNING_MAX;
 use crate::world::Grid;
 
 /// The most cells along a side of a zone.
@@ -280,6 +281,18 @@ impl Stage {
     pub fn reach_in_cells(&self) -> u32 {
         // A query starts up to a cell from a body, and a ray looks a quarter of a cell to each side.
         ((self.zone.reach + 2.0 * self.info.slack as f32 / 1000.0) / self.zone.cell + 1.25).ceil() as u32
+    }
+
+    /// Its rings' bounds, with the outermost loosened: more of them for each step, but never the first.
+    pub fn thinned_rings(&self, steps: u8) -> Vec<RingBounds> {
+        let mut rings = self.rings.clone();
+        let count = (usize::from(steps.min(THINNING_MAX)) * (rings.len() - 1)).div_ceil(THINNING_MAX.into());
+        for ring in rings.iter_mut().rev().take(count) {
+            (ring.position_error, ring.ticks) = (ring.position_error * 8, ring.ticks.saturating_mul(2));
+            ring.sequence = ring.sequence.saturating_mul(2);
+            ring.tolerances.iter_mut().for_each(|tolerance| *tolerance *= 4);
+        }
+        rings
     }
 
     /// One for each of a game's zones.

@@ -53,6 +53,7 @@ impl<G: Game> Node<G> {
         }
         let mut outbound = Vec::with_capacity(self.edge.connected_count());
         self.edge.feed_all(|feeding| outbound.push(Outbound::from(feeding)));
+        self.books.pilots.values().for_each(Pilot::prefetch);
         let patience = self.ticks(WORD_TIME_MAX);
         for seat in outbound {
             let is_missing = seat.unplaced.is_some() || seat.steered_by.is_none_or(|(_, on)| self.tick > on + patience);

@@ -91,6 +91,9 @@ impl<G: Game> Node<G> {
             Hosted::Link(bytes) => {
                 let mut batch =
                     hosts.handle_packet(now, connection, bytes, || self.edge.release_stranger(connection))?;
+                if let Some(batch) = batch.clone() {
+                    relays.prefetch_batch(batch, |player| self.edge.prefetch_seat(player));
+                }
                 while let Some((ride, sealed)) = batch.as_mut().and_then(read_input) {
                     if let Some(player) = relays.open(now, (connection, ride), sealed, opened) {
                         self.edge.handle_packet(now, player, opened, out);
@@ -152,6 +155,7 @@ impl<G: Game> Node<G> {
     pub(super) fn send_snapshots(&mut self, now: Duration, out: &mut impl Outlet) {
         // To the edge, what a node that is cut off withholds is lost, so it can carry on if the node is heard again.
         let (is_cut_off, relays) = (self.is_cut_off(), &mut self.hosting.relays);
+        relays.prefetch_all();
         self.edge.send(now, out, |connection, snapshot| is_cut_off || relays.divert(connection, snapshot));
         relays.flush(out);
         self.send_talk(now, out);

@@ -55,6 +55,9 @@ use crate::storage::{Fence, Reply, Request};
 use crate::world::World;
 use crate::{Game, Zone, ZoneError};
 
+/// The steps of [`Node::thin_views`].
+pub const THINNING_MAX: u8 = 3;
+
 /// All that a node owns besides its entities. Its replicas are sent the whole of it after each tick.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
@@ -321,6 +324,11 @@ impl<G: Game> Node<G> {
     /// Tells it how the last second went: the share of it that the tick thread was busy, and the bytes sent.
     pub fn set_load(&mut self, busy: f32, sent_bytes: u64) {
         (self.steward.busy, self.steward.sent_bytes) = (busy, sent_bytes);
+    }
+
+    /// Loosens the far rings of the open instances' views, to get through an overload. At 0 they are as the game has them.
+    pub fn thin_views(&mut self, steps: u8) {
+        self.edge.thin_views(steps);
     }
 
     /// Starts to stop. In a cluster its shards and players go to other nodes. Where there are none, it sends the

@@ -10,12 +10,15 @@ use crate::admission::{Instance, Report};
 use crate::cluster::ghosts::Streams;
 use crate::cluster::peer::Peer;
 use crate::cluster::{Load, PlotId, Table};
+use crate::game::Stage;
 use crate::storage::{Inventory, Request, Saved};
-use crate::world::{Layout, World};
-use crate::{Game, Rng};
+use crate::world::{Layout, Scene, World};
+use crate::{Game, Rng, Seen};
 
 /// What a body that is not an avatar costs a node, in avatars: it has no connection.
 const BODY_WEIGHT: f32 = 0.02;
+/// An avatar with this many bodies around it costs twice what a lone one does, in blocks and in ghosts.
+const BODIES_IN_VIEW_PER_AVATAR: f32 = 500.0;
 
 /// This node's part of an instance.
 pub(super) struct Running<G: Game> {
@@ -143,11 +146,10 @@ impl<G: Game> Node<G> {
         self.wards.retain(|node, ward| ward.tick >= forget_before || members[node].replicas.contains(&self.id));
         let Some(controller) = self.steward.leases.controller else { return };
         let weigh = |(&plot, running): (&PlotId, &Running<G>)| {
-            let scene = running.world.scene();
-            let weight = |seen: &crate::Seen<G>| if seen.id.is_avatar() { 1.0 } else { BODY_WEIGHT };
+            let (stage, scene) = (running.world.stage(), running.world.scene());
             let mut cells: Vec<(u32, f32)> = scene
                 .cells()
-                .map(|(cell, bodies, _)| (scene.placement.ranks[cell as usize], bodies.iter().map(weight).sum()))
+                .map(|(cell, bodies, _)| (scene.placement.ranks[cell as usize], weigh_cell(stage, scene, bodies)))
                 .collect();
             cells.sort_unstable_by_key(|&(rank, _)| rank);
             if running.world.stage().divisible_cells() == 1 {
@@ -161,4 +163,16 @@ impl<G: Game> Node<G> {
             &Peer::<G>::Load(Load { busy, sent_bytes, avatars, cells: self.plots.iter().map(weigh).collect() }),
         );
     }
+}
+
+/// What a cell's bodies cost the node that owns them, and whose edge their players move to.
+fn weigh_cell<G: Game>(stage: &Stage, scene: &Scene<G>, bodies: &[Seen<G>]) -> f32 {
+    let avatars = bodies.iter().filter(|seen| seen.id.is_avatar()).count();
+    let others = (bodies.len() - avatars) as f32 * BODY_WEIGHT;
+    if avatars == 0 {
+        return others;
+    }
+    let around = stage.cells_near(bodies[0].position, stage.zone.view_radius);
+    let in_view = around.map(|cell| scene.bodies(cell).len()).sum::<usize>();
+    others + avatars as f32 * (1.0 + in_view as f32 / BODIES_IN_VIEW_PER_AVATAR)
 }

@@ -76,10 +76,26 @@ impl Grid {
     /// The cells within `margin` of the rectangle with these corners, in order.
     #[inline]
     pub fn between(&self, a: Point, b: Point, margin: i32) -> impl Iterator<Item = u32> + use<> {
-        let span = |a: i32, b: i32, axis| {
-            self.index(a.min(b).saturating_sub(margin), axis)..self.index(a.max(b).saturating_add(margin), axis) + 1
+        let (columns, width) = (self.span([a.x, b.x], margin, 0), self.counts[0]);
+        self.span([a.y, b.y], margin, 1).flat_map(move |row| columns.clone().map(move |column| row * width + column))
+    }
+
+    #[inline]
+    fn span(&self, [a, b]: [i32; 2], margin: i32, axis: usize) -> std::ops::Range<u32> {
+        self.index(a.min(b).saturating_sub(margin), axis)..self.index(a.max(b).saturating_add(margin), axis) + 1
+    }
+
+    /// The cells that, grown by `slack`, are within `reach` of a point: in order, each with the square of its distance.
+    #[inline]
+    pub fn gaps(&self, at: Point, slack: i32, reach: i32) -> impl Iterator<Item = (u32, i64)> + use<> {
+        let (side, width) = (self.side, self.counts[0]);
+        let gap = move |along: i32, index: u32| {
+            let start = index as i32 * side;
+            i64::from(along - along.clamp(start - slack, start + side + slack)).pow(2)
         };
-        let (columns, width) = (span(a.x, b.x, 0), self.counts[0]);
-        span(a.y, b.y, 1).flat_map(move |row| columns.clone().map(move |column| row * width + column))
+        let (columns, rows) = (self.span([at.x; 2], reach + slack, 0), self.span([at.y; 2], reach + slack, 1));
+        let row =
+            move |row| columns.clone().map(move |column| (row * width + column, gap(at.x, column) + gap(at.y, row)));
+        rows.flat_map(row).filter(move |&(_, gap)| gap <= i64::from(reach).pow(2))
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use throng_wire::{EntityId, Input, State};
 
-use super::{Inbox, Layout, Letter, Output, Scene, Turn, World};
+use super::{Inbox, Layout, Letter, Output, Scene, World};
 use crate::cluster::peer::{decode, encode};
 use crate::game::{Answer, Stage};
 use crate::storage::Inventory;
@@ -145,9 +145,8 @@ impl<G: Game> World<G> {
     /// Leaves one scene, made from the entities alone, so that rewound rays meet the same here as on another machine.
     fn forget_history(&mut self) {
         let (tick, placement) = (self.scene().tick, self.placement.clone());
-        let (game, stage, history) = (&*self.game, &*self.stage, &self.history);
-        let turn = Turn { game, stage, placement: &placement, history, seed: self.seed, tick };
-        let frames = self.shards.iter_mut().map(|berth| berth.shard.publish(&turn, &mut Vec::new())).collect();
+        let frames =
+            self.shards.iter_mut().map(|berth| berth.shard.publish(&self.stage, &mut Vec::new(), None)).collect();
         self.history.scenes = [Arc::new(Scene { tick, placement, frames, ghosts: None })].into();
     }
 

@@ -66,7 +66,7 @@ impl<G: Game> TickLog<G> {
                 Turn { game, stage: &self.stage, placement: &placement, history: &history, seed: self.seed, tick };
             shard.step(&turn, &mut inbox.clone(), &mut Outbox::default(), false);
             let mut frames = ghosts.frames.clone();
-            frames[self.number] = shard.publish(&turn, &mut arrivals.clone());
+            frames[self.number] = shard.publish(turn.stage, &mut arrivals.clone(), None);
             history.push(Arc::new(Scene { tick, placement, frames, ghosts: None }));
         }
         digest(shard.entities().iter())

@@ -110,7 +110,8 @@ impl<G: Game> World<G> {
     }
 
     pub(crate) fn on_stage(game: Arc<G>, stage: Arc<Stage>, layout: Layout) -> Self {
-        let placement = Arc::new(Placement::new(&stage.grid, layout.shards));
+        // A hostable instance is small, so more shards would only add to each tick's fixed cost.
+        let placement = Arc::new(Placement::new(&stage.grid, if stage.zone.is_hostable { 1 } else { layout.shards }));
         let berth = |number| Berth {
             shard: Shard::new(number),
             inbox: Inbox::default(),
@@ -274,7 +275,7 @@ impl<G: Game> World<G> {
 
         let step = |berth: &mut Berth<G>| berth.shard.step(&turn, &mut berth.inbox, &mut berth.outbox, is_parallel);
         if is_parallel {
-            self.shards.par_iter_mut().for_each(step);
+            self.shards.par_iter_mut().with_max_len(1).for_each(step);
         } else {
             self.shards.iter_mut().for_each(step);
         }
@@ -304,12 +305,15 @@ impl<G: Game> World<G> {
         self.router.collect(&mut effects.messages);
         let logged_arrivals = logged.map(|number| self.shards[number].arrivals.clone());
 
-        let publish = |berth: &mut Berth<G>| berth.shard.publish(&turn, &mut berth.arrivals);
-        let frames = if is_parallel {
-            self.shards.par_iter_mut().map(publish).collect()
-        } else {
-            self.shards.iter_mut().map(publish).collect()
+        let mut frames = self.history.retire().unwrap_or_else(|| vec![None; self.shards.len()]);
+        let publish = |(berth, frame): (&mut Berth<G>, &mut Option<Arc<Frame<G>>>)| {
+            *frame = berth.shard.publish(stage, &mut berth.arrivals, frame.take());
         };
+        if is_parallel {
+            self.shards.par_iter_mut().zip(&mut frames).with_max_len(1).for_each(publish);
+        } else {
+            self.shards.iter_mut().zip(&mut frames).for_each(publish);
+        }
         let scene = Scene { tick, placement: self.placement.clone(), frames, ghosts: None };
         if let (Some(log), Some(inbox), Some(arrivals)) = (&mut self.log, logged_inbox, logged_arrivals) {
             log.push(inbox, arrivals, &scene);

@@ -20,6 +20,28 @@ pub(crate) struct Frame<G: Game> {
     pub avatars: Vec<u32>,
 }
 
+impl<G: Game> Default for Frame<G> {
+    fn default() -> Self {
+        Self { bodies: Vec::new(), cells: FxHashMap::default(), events: Vec::new(), avatars: Vec::new() }
+    }
+}
+
+impl<G: Game> Frame<G> {
+    /// Empties it, and leaves room for about so many bodies.
+    pub fn clear_for(&mut self, bodies: usize) {
+        if self.bodies.capacity() > 4 * bodies + 16 {
+            *self = Self::default();
+        }
+        self.bodies.clear();
+        self.cells.clear();
+        self.events.clear();
+        self.avatars.clear();
+        if self.bodies.capacity() < bodies {
+            self.bodies = Vec::with_capacity(bodies + bodies / 8);
+        }
+    }
+}
+
 /// The bodies that other nodes step, as far as this one needs them.
 pub(crate) struct Ghosts<G: Game> {
     /// Each cell that has any, whole: with this node's own bodies in it too.
@@ -106,6 +128,12 @@ pub(crate) struct History<G: Game> {
 }
 
 impl<G: Game> History<G> {
+    /// Makes room for the next scene, and returns the frames of the one that went unless somebody else holds it.
+    pub fn retire(&mut self) -> Option<Vec<Option<Arc<Frame<G>>>>> {
+        let is_full = self.scenes.len() as u64 > self.rewind_ticks;
+        Some(Arc::into_inner(self.scenes.pop_front_if(|_| is_full)?)?.frames)
+    }
+
     pub fn push(&mut self, scene: Arc<Scene<G>>) {
         if self.scenes.len() as u64 > self.rewind_ticks {
             self.scenes.pop_front();

@@ -5,15 +5,18 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use throng_wire::block::SPEED_MAX;
+use throng_wire::prefetch::prefetch;
 use throng_wire::{EntityId, State};
 
 use super::{Frame, Inbox, Turn};
-use crate::game::Effects;
+use crate::game::{Effects, Stage};
 use crate::storage::Saved;
 use crate::{Entity, Game};
 
 /// Few enough that a crowd in one shard still spreads over the cores.
 const ENTITIES_PER_TASK: usize = 256;
+/// Entities are published in another order than they are stored in, so each is asked for this many ahead.
+const PREFETCHED_ENTITIES: usize = 6;
 
 /// What a shard's steps leave for others.
 pub(crate) struct Outbox<G: Game> {
@@ -34,19 +37,22 @@ pub(crate) struct Shard<G: Game> {
     number: usize,
     entities: Vec<Entity<G>>,
     indices: FxHashMap<EntityId, u32>,
-    /// Cell, id and index of each entity, sorted. It is emptied whenever any of those changes.
+    /// Cell, id and index of each entity, sorted as of the last frame.
     order: Vec<(u32, EntityId, u32)>,
+    /// The indices whose entries there are out of date. Few entities change cell on any one tick.
+    disordered: Vec<u32>,
 }
 
 impl<G: Game> Clone for Shard<G> {
     fn clone(&self) -> Self {
-        Self { entities: self.entities.clone(), indices: self.indices.clone(), order: Vec::new(), ..*self }
+        let (order, disordered) = (self.order.clone(), self.disordered.clone());
+        Self { entities: self.entities.clone(), indices: self.indices.clone(), order, disordered, ..*self }
     }
 }
 
 impl<G: Game> Shard<G> {
     pub fn new(number: usize) -> Self {
-        Self { number, entities: Vec::new(), indices: FxHashMap::default(), order: Vec::new() }
+        Self { number, entities: Vec::new(), indices: FxHashMap::default(), order: Vec::new(), disordered: Vec::new() }
     }
 
     pub fn entities(&self) -> &[Entity<G>] {
@@ -68,8 +74,8 @@ impl<G: Game> Shard<G> {
     pub fn insert(&mut self, entity: Entity<G>) {
         let twin = self.indices.insert(entity.id, self.entities.len() as u32);
         assert!(twin.is_none(), "the directory lets an id into a world only once");
+        self.disordered.push(self.entities.len() as u32);
         self.entities.push(entity);
-        self.order.clear();
     }
 
     fn remove(&mut self, index: usize) -> Entity<G> {
@@ -78,7 +84,7 @@ impl<G: Game> Shard<G> {
         if let Some(moved) = self.entities.get(index) {
             self.indices.insert(moved.id, index as u32);
         }
-        self.order.clear();
+        self.disordered.extend([index as u32, self.entities.len() as u32]);
         entity
     }
 
@@ -155,43 +161,61 @@ impl<G: Game> Shard<G> {
             } else if entity.link.is_some() || has_left_cell && turn.placement.owner(cell) != self.number {
                 outbox.handed_over.push(self.remove(index));
             } else if has_left_cell {
-                self.order.clear();
+                self.disordered.push(index as u32);
             }
         }
     }
 
     /// The second half: takes in what was handed over or spawned, parents before those linked to them, and publishes.
-    pub fn publish(&mut self, turn: &Turn<G>, arrivals: &mut Vec<Entity<G>>) -> Option<Arc<Frame<G>>> {
-        let grid = &turn.stage.grid;
+    /// It reuses the memory of a `spent` frame that nobody else holds.
+    pub fn publish(
+        &mut self,
+        stage: &Stage,
+        arrivals: &mut Vec<Entity<G>>,
+        spent: Option<Arc<Frame<G>>>,
+    ) -> Option<Arc<Frame<G>>> {
+        let grid = &stage.grid;
         for mut entity in arrivals.drain(..) {
             // A body whose parent is on another node stays as it is until it has been handed over to that.
             if let Some((link, parent)) = entity.link.and_then(|link| Some((link, self.get(link.parent)?))) {
-                let across = link.offset.truncate().clamp_length_max(turn.stage.zone.link_length);
+                let across = link.offset.truncate().clamp_length_max(stage.zone.link_length);
                 let across = if across.is_finite() { across } else { glam::Vec2::ZERO };
                 entity.position = grid.clamp(parent.position + across.extend(link.offset.z));
                 (entity.cell, entity.is_copied) = (parent.cell, false);
             }
             self.insert(entity);
         }
-        if self.order.is_empty() {
-            self.order.extend((0..).zip(&self.entities).map(|(index, entity)| (entity.cell, entity.id, index)));
-            self.order.sort_unstable();
-        }
-        (!self.order.is_empty()).then(|| Arc::new(self.frame(SPEED_MAX.min(grid.side() / 2))))
+        self.reorder();
+        (!self.order.is_empty()).then(|| {
+            let mut frame = spent.filter(|frame| Arc::strong_count(frame) == 1).unwrap_or_default();
+            self.fill(Arc::get_mut(&mut frame).expect("nobody else holds it"), SPEED_MAX.min(grid.side() / 2));
+            frame
+        })
     }
 
-    fn frame(&mut self, speed_max: i32) -> Frame<G> {
-        let cells = self.order.chunk_by(|a, b| a.0 == b.0);
-        let mut frame = Frame {
-            bodies: Vec::with_capacity(self.order.len()),
-            cells: FxHashMap::with_capacity_and_hasher(cells.clone().count(), Default::default()),
-            events: Vec::new(),
-            avatars: Vec::new(),
-        };
-        for cell in cells {
+    fn reorder(&mut self) {
+        if self.disordered.is_empty() {
+            return;
+        }
+        let mut is_stale = vec![false; self.entities.len()];
+        self.disordered
+            .retain(|&index| is_stale.get_mut(index as usize).is_some_and(|it| !std::mem::replace(it, true)));
+        self.order.retain(|&(.., index)| is_stale.get(index as usize) == Some(&false));
+        let entry = |index: u32| (self.entities[index as usize].cell, self.entities[index as usize].id, index);
+        self.order.extend(self.disordered.drain(..).map(entry));
+        // The stable sort merges the few into the many in one pass.
+        self.order.sort();
+    }
+
+    fn fill(&mut self, frame: &mut Frame<G>, speed_max: i32) {
+        frame.clear_for(self.order.len());
+        for cell in self.order.chunk_by(|a, b| a.0 == b.0) {
             let start = frame.bodies.len() as u32;
             frame.cells.insert(cell[0].0, start..start + cell.len() as u32);
             for &(_, id, index) in cell {
+                if let Some(&(.., later)) = self.order.get(frame.bodies.len() + PREFETCHED_ENTITIES) {
+                    prefetch(&self.entities[later as usize]);
+                }
                 let entity = &mut self.entities[index as usize];
                 let (from, to) = (entity.came_from.replace(entity.position), entity.position);
                 let moved = from.map(|from| [to.x - from.x, to.y - from.y, to.z - from.z]);
@@ -204,10 +228,9 @@ impl<G: Game> Shard<G> {
                     frame.avatars.push(frame.bodies.len() as u32);
                 }
                 frame.bodies.push(entity.seen(velocity, first_event..frame.events.len() as u32));
-                entity.has_changed = false;
+                (entity.has_changed, entity.extra_inputs) = (false, 0);
             }
         }
-        frame
     }
 }
 

@@ -2,6 +2,7 @@
 
 use throng_wire::Input;
 use throng_wire::block::SPEED_MAX;
+use throng_wire::prefetch::prefetch_count;
 
 use super::{History, Inbox, Outlook, Placement, Question, part};
 use crate::game::{Effects, Letters, Sight, Stage, guarded};
@@ -24,6 +25,8 @@ impl<G: Game> Turn<'_, G> {
         if self.tick < me.wake_at && !me.mail.is_waiting {
             return;
         }
+        // Publishing will count a reference to the record, and that would wait for its cache line.
+        me.record.iter().for_each(prefetch_count);
         let (id, position, body) = (me.id, me.position, me.body);
         me.is_copied = false;
         let (audience, group, record) = (me.audience, me.group, me.record.as_ref().map(std::sync::Arc::as_ptr));
@@ -103,6 +106,7 @@ impl<G: Game> Turn<'_, G> {
             outcomes,
             answered: &answered,
         };
+        me.extra_inputs = if id.is_avatar() { letters.inputs.len().min(3) as i8 - 1 } else { 0 };
         let first_transaction = effects.transactions.len();
         let mut cx = Step {
             rng: Rng::keyed([self.seed, id.0, self.tick]),

@@ -11,7 +11,7 @@ use quinn_proto::{
 const WINDOW_BYTES_MIN: u64 = 32 * 1024;
 
 #[derive(Default)]
-pub(super) struct Factory(Arc<CubicConfig>);
+pub(crate) struct Factory(Arc<CubicConfig>);
 
 impl ControllerFactory for Factory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {

@@ -1,4 +1,4 @@
-//! Finds where a connection's keys lie in memory, so that they can be prefetched along with it.
+//! Finds where a connection's keys and congestion controller lie in memory, so that they can be prefetched along with it.
 //!
 //! quinn keeps them out of reach, behind two boxes each. So their places are noted as rustls makes them. Only speed
 //! depends on the order in which it does: the local key and then the remote, with packet keys one update ahead.
@@ -6,8 +6,10 @@
 use std::{
     cell::Cell,
     sync::{Arc, LazyLock},
+    time::Instant,
 };
 
+use quinn_proto::congestion::{Controller, ControllerFactory};
 use rustls::{
     SupportedCipherSuite, Tls13CipherSuite,
     crypto::{
@@ -18,7 +20,7 @@ use rustls::{
 };
 use throng_wire::prefetch::Extent;
 
-use crate::quic::crypto_provider;
+use crate::quic::{congestion, crypto_provider};
 
 thread_local! {
     static MADE: Cell<KeyPlaces> = Cell::default();
@@ -36,6 +38,7 @@ pub(super) enum Purpose {
 pub(super) struct KeyPlaces {
     header: [Extent; 2],
     packet: [Extent; 4],
+    controller: [Extent; 1],
 }
 
 impl KeyPlaces {
@@ -50,6 +53,7 @@ impl KeyPlaces {
     pub(super) fn prefetch(&self, purpose: Purpose) {
         self.header[purpose as usize].prefetch();
         self.packet[purpose as usize].prefetch();
+        self.controller[0].prefetch();
     }
 }
 
@@ -67,6 +71,15 @@ fn noting(suite: &Tls13CipherSuite) -> Option<SupportedCipherSuite> {
     let quic: &dyn Algorithm = Box::leak(Box::new(Noting(suite.quic?)));
     let suite = Tls13CipherSuite { common: CipherSuiteCommon { ..suite.common }, quic: Some(quic), ..*suite };
     Some(SupportedCipherSuite::Tls13(Box::leak(Box::new(suite))))
+}
+
+#[derive(Default)]
+pub(super) struct NotedControllers(Arc<congestion::Factory>);
+
+impl ControllerFactory for NotedControllers {
+    fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
+        note(self.0.clone().build(now, mtu), |places| &mut places.controller)
+    }
 }
 
 struct Noting(&'static dyn Algorithm);

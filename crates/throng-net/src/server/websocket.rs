@@ -112,7 +112,7 @@ struct Task {
 
 impl Task {
     fn open(hub: WebSockets, place: Place, remote: SocketAddr, sender: mpsc::Sender<Bytes>) -> Option<Self> {
-        let id = place.new_id(WEBSOCKET_SLOT);
+        let id = place.new_id(0, WEBSOCKET_SLOT);
         let mut inbox = hub.inbox();
         if inbox.abandoned {
             return None;

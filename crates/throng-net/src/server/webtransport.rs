@@ -3,18 +3,22 @@
 use std::{
     collections::VecDeque,
     io,
-    net::SocketAddr,
+    net::UdpSocket,
     ops::Range,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
-use quinn_proto::{ConnectionEvent, DatagramEvent, Endpoint, Incoming, ServerConfig};
+use quinn_proto::{
+    ConnectionEvent, ConnectionIdGenerator, DatagramEvent, Endpoint, EndpointConfig, HashedConnectionIdGenerator,
+    Incoming, InvalidCid, ServerConfig,
+};
+use quinn_udp::UdpSocketState;
 use throng_wire::prefetch::prefetch;
 
 use super::{
-    Certificates, Place, Shared,
-    keys::{KeyPlaces, Purpose},
+    Carrier, Certificates, Place, Shared,
+    keys::{KeyPlaces, NotedControllers, Purpose},
     tls,
 };
 use crate::{
@@ -31,6 +35,34 @@ const QUEUED_PACKETS_MAX: usize = 256;
 const READ_DATAGRAMS_MAX: usize = 128;
 /// A small datagram takes about a kilobyte of the socket's buffer, and this many may come in a millisecond.
 const BUFFER_BYTES_PER_MS: usize = 400 * 1024;
+
+const LAZY_READ_INTERVAL: Duration = Duration::from_millis(25);
+/// What a connection may put in the buffer in that time.
+const LAZY_BUFFER_BYTES_PER_CONNECTION: usize = 3 * 1024;
+/// How long reads stay frequent after a datagram from a stranger.
+const HURRY: Duration = Duration::from_secs(1);
+
+/// Makes the connection ids that the kernel steers to one lane of several.
+struct LaneIds(HashedConnectionIdGenerator, (u8, u8));
+
+impl ConnectionIdGenerator for LaneIds {
+    fn generate_cid(&mut self) -> quinn_proto::ConnectionId {
+        let Self(ids, (lane, lanes)) = self;
+        std::iter::repeat_with(|| ids.generate_cid()).find(|id| id[0] % *lanes == *lane).expect("they never end")
+    }
+
+    fn validate(&self, id: &quinn_proto::ConnectionId) -> Result<(), InvalidCid> {
+        self.0.validate(id)
+    }
+
+    fn cid_len(&self) -> usize {
+        self.0.cid_len()
+    }
+
+    fn cid_lifetime(&self) -> Option<Duration> {
+        None
+    }
+}
 
 struct Slot {
     id: ConnectionId,
@@ -49,6 +81,8 @@ struct Sessions {
     slots: Vec<Option<Slot>>,
     timers: Timers,
     opening: usize,
+    lane: u8,
+    handshakes_max: usize,
 }
 
 impl Sessions {
@@ -97,7 +131,7 @@ impl Sessions {
         match keys.watch(|| self.endpoint.accept(incoming, now, self.sender.buffer(), None)) {
             Ok(accepted) => {
                 let index = accepted.0.0;
-                let (id, rate) = (place.new_id(index), self.shared.options.packets_per_second_max);
+                let (id, rate) = (place.new_id(self.lane.into(), index), self.shared.options.packets_per_second_max);
                 let origins = self.shared.options.origins.clone();
                 let handshake = Handshake::server(move |request| origins.admit(&request.headers, Some(&request.url)));
                 let session = Box::new(Session::new(id, accepted, handshake, rate, now));
@@ -117,7 +151,7 @@ impl Sessions {
 
     /// Puts a newcomer in the queue, unless it must prove its address first or there is no room.
     fn screen(&mut self, incoming: Incoming, queue: &mut VecDeque<Incoming>) {
-        let (handshakes, handshakes_max) = (self.opening + queue.len(), self.shared.options.handshakes_max);
+        let (handshakes, handshakes_max) = (self.opening + queue.len(), self.handshakes_max);
         if handshakes >= handshakes_max {
             // Silence, so that the client tries again by itself.
             self.shared.counters.add_drop(DropReason::Refused);
@@ -134,7 +168,7 @@ impl Sessions {
 }
 
 pub(super) struct Listener {
-    pub(super) events: Events,
+    events: Events,
     sessions: Sessions,
     receiver: Receiver<32>,
     arena: Arena,
@@ -142,6 +176,9 @@ pub(super) struct Listener {
     wildcard: bool,
     read_interval: Duration,
     next_read: Instant,
+    /// Up to how many connections it reads lazily, and from when.
+    lazy_connections_max: usize,
+    hurried_until: Instant,
     /// Newcomers, whose costly key exchange waits for spare time.
     incoming: VecDeque<Incoming>,
     /// A batch is routed before it is decrypted, so that each session can be prefetched.
@@ -152,16 +189,24 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn bind(address: SocketAddr, certificates: &Certificates, shared: Arc<Shared>) -> io::Result<Self> {
-        let options = &shared.options;
-        let (socket, state) = udp::bind(address, options.socket_buffer_bytes)?;
+    /// For one `lane` of so many.
+    pub(super) fn new(
+        (socket, state): (UdpSocket, UdpSocketState),
+        (lane, lanes): (u8, u8),
+        certificates: &Certificates,
+        shared: Arc<Shared>,
+    ) -> io::Result<Self> {
+        let (options, address) = (&shared.options, socket.local_addr()?);
         let granted_bytes = state.recv_buffer_size((&socket).into())?;
         let buffered = Duration::from_millis((granted_bytes / BUFFER_BYTES_PER_MS).max(1) as u64);
-        if buffered < options.read_interval {
+        if buffered < options.read_interval && lane == 0 {
             tracing::info!(granted_bytes, "the UDP buffer is small: for over 300 players, raise net.core.rmem_max");
         }
         let mut transport = transport_config(options.idle_timeout);
         transport.keep_alive_interval(Some(options.idle_timeout / 3));
+        transport.congestion_controller_factory(Arc::new(NotedControllers::default()));
+        let mut endpoint = EndpointConfig::default();
+        endpoint.cid_generator(move || Box::new(LaneIds(HashedConnectionIdGenerator::new(), (lane, lanes))));
         let mut config = ServerConfig::with_crypto(tls::server_config(certificates));
         config.transport_config(Arc::new(transport)).incoming_buffer_size(8 * 1024);
         Ok(Self {
@@ -171,63 +216,25 @@ impl Listener {
             wildcard: address.ip().is_unspecified(),
             read_interval: options.read_interval.min(buffered),
             next_read: Instant::now(),
+            lazy_connections_max: usize::from(options.is_read_lazily) * granted_bytes
+                / LAZY_BUFFER_BYTES_PER_CONNECTION,
+            hurried_until: Instant::now(),
             incoming: VecDeque::new(),
             routed: VecDeque::new(),
             due: Vec::new(),
             queued: Vec::new(),
             queued_bytes: Vec::new(),
             sessions: Sessions {
-                endpoint: Endpoint::new(Arc::default(), Some(Arc::new(config)), false, None),
+                endpoint: Endpoint::new(Arc::new(endpoint), Some(Arc::new(config)), false, None),
                 sender: Sender::new(socket, state, options.batch_sends, shared.counters.clone()),
                 slots: Vec::new(),
                 timers: Timers::new(),
                 opening: 0,
+                lane,
+                handshakes_max: options.handshakes_max.div_ceil(lanes.into()),
                 shared,
             },
         })
-    }
-
-    pub(super) fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.sessions.sender.socket.local_addr()
-    }
-
-    /// How long to sleep before the next read. Waking for each packet would cost more than handling it.
-    pub(super) fn rest(&self, deadline: Instant) -> Duration {
-        match self.events.is_empty() {
-            true => self.next_read.min(deadline).saturating_duration_since(Instant::now()),
-            false => Duration::ZERO,
-        }
-    }
-
-    /// Reads and runs timers until `limit` at the latest, and admits newcomers until `deadline`.
-    ///
-    /// Says whether it left datagrams unread.
-    pub(super) fn work(&mut self, deadline: Instant, limit: Instant) -> bool {
-        let unread = self.read(limit);
-        let mut now = Instant::now();
-        if self.due.is_empty() {
-            self.sessions.timers.take_due(now, &mut self.due);
-        }
-        // Each kind of work gets at least one turn, so that none starves when every tick is late.
-        while let Some(index) = self.due.pop() {
-            self.sessions.with(index, now, &mut self.events, |session, cx| session.wake(cx));
-            now = Instant::now();
-            if now >= limit {
-                break;
-            }
-        }
-        let accept_until = deadline.min(now + self.read_interval);
-        while let Some(incoming) = self.incoming.pop_front() {
-            self.sessions.accept(incoming, now, &mut self.events);
-            now = Instant::now();
-            if now >= accept_until {
-                break;
-            }
-        }
-        self.sessions.sender.flush();
-        let busy = unread || !self.due.is_empty() || !self.incoming.is_empty();
-        self.next_read = if busy { now } else { now + self.read_interval };
-        unread
     }
 
     /// Says whether it left datagrams unread.
@@ -264,6 +271,9 @@ impl Listener {
             }
         }
         sessions.shared.counters.add_received(count, bytes);
+        if self.routed.len() < count {
+            self.hurried_until = now + HURRY;
+        }
         while let Some((index, at, event)) = self.routed.pop_front() {
             if let Some((next, ..)) = self.routed.front() {
                 sessions.prefetch(*next, Purpose::Receiving);
@@ -271,16 +281,6 @@ impl Listener {
             sessions.with(index, now, &mut self.events, |session, cx| session.receive(event, at, cx));
         }
         count
-    }
-
-    pub(super) fn send(&mut self, id: ConnectionId, packet: &[u8]) {
-        let run_ends = self.queued.last().is_none_or(|(last, _)| *last != id);
-        if self.queued.len() >= if run_ends { QUEUED_PACKETS_MAX } else { 2 * QUEUED_PACKETS_MAX } {
-            self.encrypt_queued();
-        }
-        let start = self.queued_bytes.len();
-        self.queued_bytes.extend_from_slice(packet);
-        self.queued.push((id, start..self.queued_bytes.len()));
     }
 
     fn encrypt_queued(&mut self) {
@@ -305,17 +305,68 @@ impl Listener {
         self.queued.clear();
         self.queued_bytes.clear();
     }
+}
 
-    pub(super) fn flush(&mut self) {
+impl Carrier for Listener {
+    fn rest(&self, deadline: Instant) -> Duration {
+        match self.events.is_empty() {
+            true => self.next_read.min(deadline).saturating_duration_since(Instant::now()),
+            false => Duration::ZERO,
+        }
+    }
+
+    fn work(&mut self, deadline: Instant, limit: Instant, events: &mut Events) -> bool {
+        let unread = self.read(limit);
+        let mut now = Instant::now();
+        if self.due.is_empty() {
+            self.sessions.timers.take_due(now, &mut self.due);
+        }
+        // Each kind of work gets at least one turn, so that none starves when every tick is late.
+        while let Some(index) = self.due.pop() {
+            self.sessions.with(index, now, &mut self.events, |session, cx| session.wake(cx));
+            now = Instant::now();
+            if now >= limit {
+                break;
+            }
+        }
+        let accept_until = deadline.min(now + self.read_interval);
+        while let Some(incoming) = self.incoming.pop_front() {
+            self.sessions.accept(incoming, now, &mut self.events);
+            now = Instant::now();
+            if now >= accept_until {
+                break;
+            }
+        }
+        self.sessions.sender.flush();
+        let busy = unread || !self.due.is_empty() || !self.incoming.is_empty();
+        let is_lazy = now >= self.hurried_until
+            && self.sessions.opening == 0
+            && self.sessions.shared.connections.load(Relaxed) < self.lazy_connections_max;
+        self.next_read = if busy { now } else { now + if is_lazy { LAZY_READ_INTERVAL } else { self.read_interval } };
+        self.events.hand_over(events);
+        unread
+    }
+
+    fn send(&mut self, id: ConnectionId, packet: &[u8]) {
+        let run_ends = self.queued.last().is_none_or(|(last, _)| *last != id);
+        if self.queued.len() >= if run_ends { QUEUED_PACKETS_MAX } else { 2 * QUEUED_PACKETS_MAX } {
+            self.encrypt_queued();
+        }
+        let start = self.queued_bytes.len();
+        self.queued_bytes.extend_from_slice(packet);
+        self.queued.push((id, start..self.queued_bytes.len()));
+    }
+
+    fn flush(&mut self) {
         self.encrypt_queued();
         self.sessions.sender.flush();
     }
 
-    pub(super) fn is_backed_up(&self, id: ConnectionId) -> bool {
+    fn is_backed_up(&self, id: ConnectionId) -> bool {
         self.sessions.get(id).is_some_and(|slot| slot.backed_up)
     }
 
-    pub(super) fn set_packets_per_second_max(&mut self, id: ConnectionId, max: u32) {
+    fn set_packets_per_second_max(&mut self, id: ConnectionId, max: u32) {
         if let Some(Some(slot)) =
             self.sessions.slots.get_mut(slot_of(id)).filter(|slot| slot.as_ref().is_some_and(|it| it.id == id))
         {
@@ -323,20 +374,20 @@ impl Listener {
         }
     }
 
-    pub(super) fn close(&mut self, id: ConnectionId) {
+    fn close(&mut self, id: ConnectionId) {
         self.encrypt_queued();
         if self.sessions.get(id).is_some() {
             self.sessions.with(slot_of(id), Instant::now(), &mut self.events, |session, cx| session.close(cx));
         }
     }
 
-    pub(super) fn close_all(&mut self) {
+    fn close_all(&mut self) {
         let ids: Vec<_> = self.sessions.slots.iter().flatten().map(|slot| slot.id).collect();
         ids.into_iter().for_each(|id| self.close(id));
         self.flush();
     }
 
-    pub(super) fn all_ended(&self) -> bool {
+    fn all_ended(&self) -> bool {
         self.sessions.slots.iter().flatten().all(|slot| slot.session.has_ended())
     }
 }

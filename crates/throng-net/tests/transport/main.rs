@@ -4,3 +4,5 @@ mod exchange;
 mod faults;
 mod path;
 mod rig;
+#[cfg(target_os = "linux")]
+mod threads;

@@ -1,8 +1,9 @@
-//! Whole simulated nodes with 2,000 players each. `docs/balancing.md` has the results.
+//! Whole simulated nodes with 2,000 players each, whose results are in `docs/balancing.md`; and one node on unusual worlds.
 
 extern crate throng_core as throng;
 
 mod plain;
+mod wide;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -31,8 +32,12 @@ fn main() -> ExitCode {
         }
         (Some("crowd"), Ok(&[nodes @ (2..)])) => crowd(nodes, 0),
         (Some("crowd"), Ok(&[nodes @ (2..), seed])) => crowd(nodes, seed as u64),
+        (Some("worlds"), Ok([])) => wide::worlds(),
+        (Some("threads"), Ok(&[count @ (2..)])) => wide::threads(count),
         _ => {
-            eprintln!("usage: scale traffic NODES... | crowd NODES [SEED], with at least 2 nodes");
+            eprintln!(
+                "usage: scale traffic NODES... | crowd NODES [SEED] | worlds | threads COUNT, with counts from 2"
+            );
             return ExitCode::FAILURE;
         }
     }
@@ -68,18 +73,19 @@ fn crowd(nodes: usize, seed: u64) {
         player.bot = Some(Box::new(Walker::new(&trial.game, Rng::new(rng.bits()), Some((at, circle)))));
     }
     println!("simulated, {nodes} nodes: the busiest over the mean, as the crowd gathers for {GATHERING_S} s");
-    println!("seconds  gathered  avatars  players  time  time without sockets  bytes  handed over");
+    println!("seconds  gathered  avatars  players  time  time without sockets  bytes  handed over  its players");
     for seconds in (1..=(GATHERING_S + SETTLING_S) / WINDOW_S).map(|window| window * WINDOW_S) {
         let (meters, sim) = (trial.run(WINDOW_S), &trial.sim);
         let gathered = sim.entities().filter(|(_, it)| it.id().0 % 5 == 1 && circle.contains(it.position)).count();
         println!(
-            "{seconds:7}  {gathered:8}  {:7.2}  {:7.2}  {:4.2}  {:20.2}  {:5.2}  {:11}",
+            "{seconds:7}  {gathered:8}  {:7.2}  {:7.2}  {:4.2}  {:20.2}  {:5.2}  {:11}  {:11}",
             imbalance(sim.nodes().map(|node| node.census().entities as f64)),
             imbalance(sim.nodes().map(|node| node.census().players as f64)),
             imbalance(meters.iter().map(|meter| time(meter).as_secs_f64())),
             imbalance(meters.iter().map(|meter| meter.worked.as_secs_f64())),
             imbalance(meters.iter().map(|meter| (meter.player_bytes + meter.peer_bytes) as f64)),
             sim.nodes().map(|node| node.counters().exports).sum::<u64>(),
+            sim.nodes().zip(&meters).max_by_key(|(_, meter)| time(meter)).map_or(0, |(node, _)| node.census().players),
         );
     }
     trial.check();
@@ -142,12 +148,18 @@ impl Trial {
     }
 
     /// Figures from a cluster that has dropped its players would mean nothing. A few are between two edges.
-    fn check(&self) {
-        let Simulation { players, machines, faults, etcd, .. } = &self.sim;
-        let playing = players.iter().filter(|player| player.client.play().is_some()).count();
-        let moves: u32 = players.iter().map(|player| player.moves).sum();
-        println!("  {playing} of {} players are playing, and they changed edge {moves} times", players.len());
-        assert!(playing >= players.len() * 99 / 100 && faults.is_empty() && etcd.table.heirs.is_empty());
+    fn check(&mut self) {
+        let is_absent = |sim: &Simulation<Plain>, player: usize| sim.players[player].client.play().is_none();
+        let mut absent = Vec::from_iter((0..self.sim.players.len()).filter(|&player| is_absent(&self.sim, player)));
+        let moves: u32 = self.sim.players.iter().map(|player| player.moves).sum();
+        println!("  players changed edge {moves} times, and {} are doing so now", absent.len());
+        let have_arrived = |sim: &Simulation<Plain>| {
+            absent.retain(|&player| is_absent(sim, player));
+            absent.is_empty()
+        };
+        self.sim.run_until(Duration::from_secs(5), have_arrived).expect("each of those arrives");
+        let Simulation { machines, faults, etcd, .. } = &self.sim;
+        assert!(faults.is_empty() && etcd.table.heirs.is_empty());
         assert!(machines.iter().all(|machine| machine.node.counters().peer_faults == 0));
     }
 }

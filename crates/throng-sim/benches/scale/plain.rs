@@ -1,5 +1,6 @@
 //! The `crowd` workload as a game of its own: players who walk about a plain, and can leap to a meeting place.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use throng::bot::Bot;
@@ -10,15 +11,19 @@ pub const ZONE: &str = "plain";
 const AREA_PER_PLAYER_M2: f32 = 1250.0;
 
 #[derive(Clone, Copy)]
-pub struct Plain {
+pub struct Plain<B = Body> {
     pub side: f32,
     pub tick_rate: u32,
+    pub npcs: usize,
+    pub do_npcs_walk: bool,
     seed: u64,
+    body: PhantomData<B>,
 }
 
-impl Plain {
+impl<B> Plain<B> {
     pub fn new(players: usize, tick_rate: u32, seed: u64) -> Self {
-        Self { side: (players as f32 * AREA_PER_PLAYER_M2).sqrt(), tick_rate, seed }
+        let side = (players as f32 * AREA_PER_PLAYER_M2).sqrt();
+        Self { side, tick_rate, npcs: 0, do_npcs_walk: true, seed, body: PhantomData }
     }
 
     /// Where an account's avatar enters: anywhere, with even chances.
@@ -36,9 +41,21 @@ pub struct Body {
     health: u8,
 }
 
-impl Game for Plain {
-    type Body = Body;
-    type Memory = ();
+/// A body that the plain can be played with.
+pub trait Figure: State {
+    fn live(&mut self, yaw: Angle, rng: &mut Rng);
+}
+
+impl Figure for Body {
+    fn live(&mut self, yaw: Angle, _: &mut Rng) {
+        (self.yaw, self.health) = (yaw, 100);
+    }
+}
+
+impl<B: Figure> Game for Plain<B> {
+    type Body = B;
+    /// An NPC's heading.
+    type Memory = Angle;
     type Action = ();
     type Event = ();
     type Message = ();
@@ -56,13 +73,28 @@ impl Game for Plain {
 
     fn enter(&self, me: &mut Entity<Self>, _: &mut Step<Self>, _: Arrival) {
         me.teleport(self.birthplace(me.id()));
-        me.body.health = 100;
+    }
+
+    fn populate(&self, _: &Zone, terrain: &Terrain, rng: &mut Rng) -> Vec<Entity<Self>> {
+        let mut npc = || {
+            let mut npc = Entity::<Self>::new(terrain.random_place(rng), B::default());
+            npc.memory = rng.angle();
+            npc
+        };
+        (0..self.npcs).map(|_| npc()).collect()
     }
 
     fn step(&self, me: &mut Entity<Self>, cx: &mut Step<Self>) {
         for input in cx.inputs() {
             cx.walk(me, &input.steer);
-            me.body.yaw = input.steer.yaw;
+            me.body.live(input.steer.yaw, &mut cx.rng);
+        }
+        if !me.id().is_avatar() && self.do_npcs_walk {
+            me.memory = if cx.rng.chance(0.5 / self.tick_rate as f32) { cx.rng.angle() } else { me.memory };
+            cx.walk(me, &Steer { forward: 1.0, yaw: me.memory, ..Steer::default() });
+            me.body.live(me.memory, &mut cx.rng);
+        } else if !me.id().is_avatar() {
+            cx.sleep(1000);
         }
         cx.commands().iter().for_each(|&place| me.teleport(place));
     }
@@ -87,20 +119,30 @@ pub struct Walker {
     /// When it leaps into a circle, which it then keeps to.
     meeting: Option<(Duration, Circle)>,
     has_leapt: bool,
+    /// Whether it turns on every tick instead.
+    pub is_erratic: bool,
     turns_at: Duration,
     yaw: Angle,
 }
 
 impl Walker {
-    pub fn new(game: &Plain, rng: Rng, meeting: Option<(Duration, Circle)>) -> Self {
-        Self { rng, side: game.side, meeting, has_leapt: false, turns_at: Duration::ZERO, yaw: Angle(0) }
+    pub fn new<B>(game: &Plain<B>, rng: Rng, meeting: Option<(Duration, Circle)>) -> Self {
+        Self {
+            rng,
+            side: game.side,
+            meeting,
+            has_leapt: false,
+            is_erratic: false,
+            turns_at: Duration::ZERO,
+            yaw: Angle(0),
+        }
     }
 }
 
-impl Bot<Plain> for Walker {
-    fn act(&mut self, client: &mut Client<Plain>, now: Duration) -> Input<()> {
+impl<B: Figure> Bot<Plain<B>> for Walker {
+    fn act(&mut self, client: &mut Client<Plain<B>>, now: Duration) -> Input<()> {
         let place = client.play().expect("a bot acts only in a zone").predicted.pose.position;
-        if now >= self.turns_at {
+        if now >= self.turns_at || self.is_erratic {
             (self.yaw, self.turns_at) = (self.rng.angle(), now + Duration::from_secs_f32(self.rng.between(1.0..3.0)));
         }
         let mut back_to = None;

@@ -47,6 +47,63 @@ fn exact_consistency_sends_every_change_at_once_and_costs_more() {
     assert!(bytes[1] > bytes[0] * 3 / 2, "{bytes:?}");
 }
 
+/// Has player 1 walk and turn by `degrees(tick)`, and returns the bytes that player 0 is sent in 300 ticks.
+fn bytes_for_a_walk(sim: &mut Sim, is_checked: bool, degrees: impl Fn(u32) -> f32) -> u64 {
+    let before = sim.bytes_sent_to(0);
+    for tick in 0..300 {
+        let steer = &mut sim.players[1].input.steer;
+        (steer.forward, steer.yaw) = (1.0, steer.yaw + Angle::degrees(degrees(tick)));
+        sim.run(millis(50));
+        assert!(!is_checked || sim.check_view(0).map_err(|violation| panic!("{violation}")).is_ok());
+    }
+    sim.bytes_sent_to(0) - before
+}
+
+#[test]
+fn a_steady_turn_is_carried_on_by_viewers_and_stays_within_bounds() {
+    let mut sim = with_players(Meadow::EMPTY, Settings::default(), &PLACES[..2]);
+    sim.run(secs(1));
+    let idle = {
+        let before = sim.bytes_sent_to(0);
+        sim.run(secs(15));
+        sim.bytes_sent_to(0) - before
+    };
+    let steady = bytes_for_a_walk(&mut sim, true, |_| 5.0) - idle;
+    let fitful = bytes_for_a_walk(&mut sim, true, |tick| if tick % 2 == 0 { 10.0 } else { 0.0 }) - idle;
+    assert!(steady * 3 < fitful, "{steady} and {fitful}");
+    sim.players[1].input.steer.forward = 0.0;
+    for _ in 0..40 {
+        sim.run(millis(50));
+        sim.check_view(0).unwrap();
+    }
+}
+
+#[test]
+fn thinning_saves_bytes_on_far_bodies_and_leaves_near_ones_alone() {
+    let walk = |x, steps| {
+        let mut sim = with_players(Meadow::EMPTY, Settings::default(), &[(25.0, 25.0), (x, 25.0)]);
+        sim.node_mut().thin_views(steps);
+        bytes_for_a_walk(&mut sim, steps == 0, |tick| if tick % 2 == 0 { 20.0 } else { 0.0 })
+    };
+    assert!(walk(215.0, 1) + 200 < walk(215.0, 0));
+    assert_eq!(walk(30.0, node::THINNING_MAX), walk(30.0, 0));
+}
+
+#[test]
+fn a_record_is_sent_once_however_many_watched_cells_its_body_crosses() {
+    let mut sim = with_players(Meadow::EMPTY, Settings::default(), &PLACES[..2]);
+    sim.players[0].traffic = Some(Vec::new());
+    order(&mut sim, 1, Command::Rename("wanderer".to_owned()));
+    let mut sendings_after = |x| {
+        order(&mut sim, 1, Command::Teleport(Point::metres(x, 10.0 + x / 1.5, 0.0)));
+        sim.run(millis(500));
+        let names = |packet: &[u8]| packet.windows(8).any(|window| window == b"wanderer");
+        let traffic = sim.players[0].traffic.iter().flatten();
+        traffic.filter(|(_, traffic)| matches!(traffic, Traffic::Received(packet) if names(packet))).count()
+    };
+    assert_eq!([330.0, 380.0, 260.0, 1.0, 260.0].map(&mut sendings_after), [1, 1, 1, 1, 2]);
+}
+
 #[test]
 fn a_player_who_joins_at_any_phase_of_a_tick_gets_a_whole_view() {
     let mut sim = Sim::new(Meadow::LIVELY, Settings { step: millis(5), ..Settings::default() });

@@ -1,9 +1,10 @@
 //! Compares what a sample of bots would draw with what the bots that they see were told of themselves.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::hash::BuildHasher;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::bot::Aim;
 use crate::client::Play;
@@ -125,9 +126,9 @@ impl Audit {
         self.ticks.entry(tick).or_insert_with(new)
     }
 
-    /// Notes what a bot of the sample would draw now.
-    pub fn draw<G: Game>(&mut self, viewer: usize, play: &Play<G>, aim: Option<Aim<G>>, now: Duration) {
-        let Some((_, own)) = truth(play, aim) else { return };
+    /// Notes what a bot of the sample would draw now, and says how many bodies are in its view.
+    pub fn draw<G: Game>(&mut self, viewer: usize, play: &Play<G>, aim: Option<Aim<G>>, now: Duration) -> usize {
+        let Some((_, own)) = truth(play, aim) else { return 0 };
         let (time, view_radius) = (play.draw_time(now), play.welcome.zone.view_radius as f32 / 1000.0);
         let others = play.view.bodies(time).filter(|drawn| drawn.id != own.id);
         let bodies =
@@ -135,6 +136,7 @@ impl Audit {
         let inside = bodies.values().filter(|body| range(own.stance, **body) <= view_radius).count();
         self.in_view = Share { part: self.in_view.part + inside as u64, whole: self.in_view.whole + 1 };
         self.frames.push_back(Frame { drawn_at: now, viewer, own, view_radius, time, bodies });
+        inside
     }
 
     /// Notes that a bot of the sample was shown a shot. Only a shot that the shooter was shown too is known to be true.
@@ -199,7 +201,7 @@ fn stance<G: Game>(position: Point, body: &G::Body, aim: Option<Aim<G>>) -> Stan
 
 fn truth<G: Game>(play: &Play<G>, aim: Option<Aim<G>>) -> Option<(u64, Truth)> {
     let (tick, own) = play.told.as_ref()?;
-    let instance = EntityId::named(&play.welcome.zone.name).0 ^ u64::from(play.welcome.instance);
+    let instance = FxBuildHasher.hash_one((&play.welcome.zone.name, play.welcome.instance));
     Some((*tick, Truth { id: play.welcome.avatar, instance, stance: stance::<G>(own.pose.position, &own.body, aim) }))
 }
 

@@ -21,6 +21,8 @@ const VIEW_FILLING_TIME: Duration = Duration::from_secs(1);
 const RETURN_PATIENCE: Duration = Duration::from_secs(6);
 /// The mean time between frames, each drawn by one bot of the sample.
 const FRAME_INTERVAL: Duration = Duration::from_millis(8);
+/// Frames of a large view come further apart, or checking them would take the time that the bots need to play.
+const TIME_PER_DRAWN_BODY: Duration = Duration::from_micros(40);
 
 pub struct Trial<G: Launch> {
     pub players: Players<G>,
@@ -80,11 +82,14 @@ impl<G: Launch> Trial<G> {
             (self.players.now(), ProcessTime::now(), traffic.received_bytes(), traffic.sent_bytes());
         self.crew.members.iter_mut().for_each(|member| member.acknowledged_at = start);
         (self.crew.tally, self.crew.audit) = (Some(Tally::default()), Some(Audit::new(count, sample)));
+        let mut draws_at = start;
         let end = loop {
             let now = self.play();
             let audit = self.crew.audit.as_mut().expect("it was just set");
             let viewer = audit.sample[self.rng.below(audit.sample.len())];
-            self.players.client(viewer).play().inspect(|play| audit.draw(viewer, play, G::AIM, now));
+            if let Some(play) = self.players.client(viewer).play().filter(|_| now >= draws_at) {
+                draws_at = now + TIME_PER_DRAWN_BODY * audit.draw(viewer, play, G::AIM, now) as u32;
+            }
             if now - start >= duration || self.is_stopped.load(Relaxed) {
                 break now;
             }

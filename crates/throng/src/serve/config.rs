@@ -124,6 +124,7 @@ struct Transport {
     read_interval_ms: Option<NonZeroU16>,
     socket_buffer_bytes: Option<NonZeroUsize>,
     batch_sends: Option<bool>,
+    threads: Option<u8>,
 }
 
 #[derive(Default, Deserialize)]
@@ -177,21 +178,19 @@ impl Settings {
         let listen = flags.listen.or(server.listen).unwrap_or((Ipv4Addr::LOCALHOST, 7777).into());
         let database = flags.database.or(server.database);
         let public = public::Settings::new(public_flags, public, listen, lobby.certificate.as_ref())?;
+        let cluster =
+            cluster::Settings::new(cluster_flags, cluster, listen, &public.front, database.is_some() || in_demo)?;
+        let threads = threads.map_or_else(cores, usize::from);
         Ok(Self {
             listen,
-            cluster: cluster::Settings::new(
-                cluster_flags,
-                cluster,
-                listen,
-                &public.front,
-                database.is_some() || in_demo,
-            )?,
+            transport: transport.options(public.front.origins.clone(), threads, cluster.is_none()),
+            cluster,
             leaves_cluster: leave_cluster,
             is_in_demo: in_demo,
             is_seeded: node.seed.is_some(),
             data: flags.data.or(server.data).unwrap_or_else(|| "throng-data".into()),
             database,
-            threads: threads.map_or_else(cores, usize::from),
+            threads,
             bots: flags.bots.or(server.bots).unwrap_or(0).into(),
             workload: workload::<G>(flags.workload.or(server.workload), flags.players.or(server.players))?,
             log_format: flags.log_format.or(server.log_format).unwrap_or_default(),
@@ -202,7 +201,6 @@ impl Settings {
                 thinking: checked_terms(thinking)?,
                 ..node.options(flags.shards.or(server.shards), flags.consistency.or(server.consistency))?
             },
-            transport: transport.options(public.front.origins.clone()),
             public,
             lobby,
             accounts,
@@ -310,7 +308,8 @@ impl Node {
 }
 
 impl Transport {
-    fn options(self, origins: throng_net::Origins) -> throng_net::Options {
+    /// For a node with so many `threads`. One in a cluster must pass its inputs on as they come.
+    fn options(self, origins: throng_net::Origins, threads: usize, is_alone: bool) -> throng_net::Options {
         let usual = throng_net::Options::default();
         throng_net::Options {
             connections_max: self.connections_max.map_or(usual.connections_max, usize::from),
@@ -323,6 +322,9 @@ impl Transport {
             socket_buffer_bytes: self.socket_buffer_bytes.map_or(usual.socket_buffer_bytes, usize::from),
             batch_sends: self.batch_sends.unwrap_or(usual.batch_sends),
             origins,
+            is_read_lazily: is_alone && self.read_interval_ms.is_none(),
+            // The tick's own work is under a third of the whole, so more than four would wait for it.
+            threads: self.threads.unwrap_or(if threads < 4 { 0 } else { (threads - 2).min(4) as u8 }),
         }
     }
 }

@@ -11,6 +11,7 @@ mod page;
 mod public;
 mod schedule;
 mod sockets;
+mod strain;
 mod ticker;
 
 use std::fs::OpenOptions;

@@ -40,6 +40,8 @@ pub struct Vitals {
     pub ticks_skipped: u64,
     pub ticks_parallel: u64,
     pub fencings: u64,
+    pub thinning: u8,
+    pub room: u32,
     pub standing: Option<Standing>,
     ticks: u64,
     tick_time: Duration,
@@ -138,6 +140,8 @@ impl Monitor {
         let Vitals { census, counters, jobs, keeping, .. } = vitals;
         for (name, help, value) in [
             ("players", "Connections that hold a seat.", census.players),
+            ("players_max", "How many the node could serve before joiners queue.", vitals.room as usize),
+            ("thinning", "By how many steps far rings are loosened under overload.", vitals.thinning.into()),
             ("instances", "Open instances.", census.instances),
             ("shards", "Shards of the open instances.", census.shards),
             ("entities", "Entities in the open instances.", census.entities),

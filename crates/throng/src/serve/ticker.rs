@@ -18,6 +18,7 @@ use super::job_threads::JobThreads;
 use super::monitor::{Monitor, Vitals};
 use super::outlets::{Answers, Transport};
 use super::schedule::Schedule;
+use super::strain::Strain;
 use crate::admission::{Order, Report};
 use crate::console::{Attendant, Reading};
 use crate::hosting::BAR_TIME;
@@ -99,7 +100,7 @@ impl<G: Launch> Ticker<G> {
     fn serve(&mut self, vitals: &mut Vitals) -> Result<Option<Ending>> {
         let mut clock = Clock { start: Instant::now(), latest: Duration::ZERO };
         let (mut schedule, mut waits) = (Schedule::new(clock.start, self.node.period()), Waits::default());
-        let mut meter = Meter::default();
+        let (mut meter, mut strain) = (Meter::default(), Strain::new(clock.start));
         let [faults, lateness, losses] = [WARNING_INTERVAL_S; 3].map(Throttle::new);
         while !(self.monitor.is_draining() && self.node.is_drained()) {
             let between_ticks = self.listen(&mut clock, &mut schedule)?;
@@ -108,9 +109,15 @@ impl<G: Launch> Ticker<G> {
             }
             let began = Instant::now();
             let is_parallel = self.threads > 1 && schedule.is_heavy;
+            let cpu = ThreadTime::now();
             self.tick(clock.read(began), is_parallel)?;
             let ended = Instant::now();
 
+            if strain.add(ended, cpu.elapsed(), vitals.census.players) {
+                self.node.thin_views(strain.thinning);
+                self.reports.send(Report::Room(strain.room)).ok();
+                (vitals.thinning, vitals.room) = (strain.thinning, strain.room);
+            }
             if let Some(wait) = waits.add(ended, ended.saturating_duration_since(schedule.due)) {
                 self.report_trips(wait);
             }

@@ -23,6 +23,8 @@ const SHARE_MIN: f64 = 100.0;
 const GROUND_MIN: f64 = 5.0;
 /// The most work that a node gives in a step, and the most that it takes, unless one cell or small instance is more.
 const STEP_WORK_MAX: f64 = 500.0;
+/// Or else this part of a share. Where bodies cost more, so that shares are greater, a step moves about as many.
+const STEP_SHARES_MAX: f64 = 0.24;
 /// A new run is as bad as moving this many shares. A stray one is removed if that moves at most half as many.
 const RUN_COST_SHARES: f64 = 2.0;
 /// Bounds the time that a step takes to work out.
@@ -99,7 +101,8 @@ impl<'a> Draft<'a> {
             accounts.entry(run.owner).or_insert_with(|| account(1.0 / nodes, 0.0)).excess += weigh(census, ground, run);
         }
         let run_cost = RUN_COST_SHARES * total / nodes;
-        Self { table, census, limits, runs, accounts, ground, run_cost, step_work_max: STEP_WORK_MAX, has_moves: false }
+        let step_work_max = STEP_WORK_MAX.max(STEP_SHARES_MAX * total / nodes);
+        Self { table, census, limits, runs, accounts, ground, run_cost, step_work_max, has_moves: false }
     }
 
     /// How far each node is over its share, in tolerances.

@@ -13,9 +13,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use throng_wire::bits::Reader;
 use throng_wire::hosted::{Note, RideId, Verdict};
 use throng_wire::message::{Invitation, Message};
 use throng_wire::packet::Up;
+use throng_wire::prefetch::prefetch;
 use throng_wire::{EntityId, HEADER_BYTES};
 
 use bundle::Packer;
@@ -105,6 +107,18 @@ impl Relays {
         if let Some(ride) = rider.riding.filter(|ride| self.rides[ride].seems_left(now)) {
             self.fail(now, ride, Setback::Silent);
         }
+    }
+
+    /// Starts loading every ride's key, for a tick's snapshots.
+    pub fn prefetch_all(&self) {
+        self.rides.values().for_each(prefetch);
+    }
+
+    /// Starts loading the keys of a batch of inputs, and hands `each` their players.
+    pub fn prefetch_batch(&self, mut batch: Reader, mut each: impl FnMut(Connection)) {
+        let rides = std::iter::from_fn(move || read_input(&mut batch)).filter_map(|(id, _)| self.rides.get(&id));
+        rides.clone().for_each(prefetch);
+        rides.for_each(|ride| each(ride.connection));
     }
 
     /// Opens an input from a relay's batch into `packet`, and says whose it is.

@@ -170,6 +170,7 @@ impl Row {
             pace: 0,
             record: self.record.clone(),
             has_changed: false,
+            extra_inputs: 0,
             events: 0..0,
         }
     }

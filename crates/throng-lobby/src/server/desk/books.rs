@@ -103,6 +103,7 @@ impl Books {
                     self.waiting.retain(|_, (.., asked_at)| asked_at.elapsed() < QUEUE_PATIENCE);
                 }
             }
+            Report::Room(players) => self.tell(self.registrar(), Note::Room(self.me(), players)),
             Report::Atlas(atlas) => {
                 // With no edge left, joins are refused.
                 self.matchmaker.set_edges(&atlas.edges).ok();
@@ -143,6 +144,7 @@ impl Books {
             }
             Note::Waiting(wish, place) => drop(self.waiting.insert(wish.player, (place, wish, Instant::now()))),
             Note::Answer(serial, answer) => drop(self.asked.remove(&serial).map(|asked| asked.send(answer).ok())),
+            Note::Room(edge, players) => self.matchmaker.set_edge_room(edge, players),
             Note::TripTime(edge, loaded, unloaded) => {
                 self.matchmaker.set_edge_trip_time(edge, loaded, unloaded);
                 // Only a small instance has others beside it, and it is not split between nodes.

@@ -59,4 +59,6 @@ pub(super) enum Note {
     Answer(u64, Answer),
     /// To the registrar: an edge's trip time, now and with no load.
     TripTime(NodeId, Duration, Duration),
+    /// To the registrar: how many players an edge could serve.
+    Room(NodeId, u32),
 }
