@@ -15,5 +15,6 @@ mod new;
 mod planning;
 mod playing;
 mod proxy;
+mod replaying;
 mod rig;
 mod thinking;

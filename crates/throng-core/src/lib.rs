@@ -25,6 +25,7 @@ pub use game::{
     Ahead, Arrival, Audience, Consistency, Data, Entity, Game, Hit, Mover, Outcome, Ring, Rng, Seen, Shape, Step,
     Terrain, Thought, Trade, Zone, ZoneError,
 };
+pub use game::{Answered, Call, CallError, Moment, Response, Timer};
 pub use game::{Finished, Job, JobError, JobKind, Site};
 pub use glam::{Vec2, Vec3};
 pub use oversight::{LiveEvent, Venue};

@@ -67,6 +67,25 @@ pub enum Error {
     Malformed(String, serde_json::Error),
 }
 
+/// Kept-alive connections to any HTTP or HTTPS server.
+pub type Pool = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+
+/// A pool that trusts what a [`Client`] would, or no certificate at all unless it is `secure`.
+pub fn pool(secure: bool, trust: Option<Fingerprint>) -> Pool {
+    pool_with(Arc::new(trust::config(secure, trust)))
+}
+
+fn pool_with(tls: Arc<ClientConfig>) -> Pool {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .build(HttpsConnector::from((tcp, tls)))
+}
+
 /// A pool of kept-alive connections to one lobby. Clones share it.
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -75,7 +94,7 @@ pub struct Client {
     port: u16,
     udp: Option<String>,
     tls: Option<Arc<ClientConfig>>,
-    http: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: Pool,
     turns: Arc<Semaphore>,
 }
 
@@ -99,14 +118,7 @@ impl Client {
         }
 
         let tls = Arc::new(trust::config(secure, trust));
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let http = legacy::Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(HttpsConnector::from((tcp, tls.clone())));
+        let http = pool_with(tls.clone());
         Ok(Self {
             origin: format!("{scheme}://{authority}"),
             host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase(),

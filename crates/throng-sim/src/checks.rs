@@ -9,9 +9,16 @@ use throng_core::{Audience, Game, Seen, State};
 use crate::Simulation;
 
 /// A broken invariant.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Violation(pub String);
+
+/// As plain text, which is what `unwrap` then shows.
+impl std::fmt::Debug for Violation {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 macro_rules! require {
     ($holds:expr, $($message:tt)*) => {

@@ -26,6 +26,7 @@ impl<G: Game> Simulation<G> {
             self.etcd.serve(self.network.now, &mut self.machines[index], &leases);
         }
         running.iter().for_each(|&index| self.serve_store(index));
+        running.iter().for_each(|&index| self.serve_calls(index));
         self.deliver_packets();
         let mut has_ticked = false;
         for exchange in 0..if self.settings.cluster.is_some() { EXCHANGES_PER_STEP } else { 1 } {
@@ -59,6 +60,7 @@ impl<G: Game> Simulation<G> {
 
     /// Says whether it ticked.
     fn run_node(&mut self, index: usize, may_tick: bool) -> bool {
+        let date = self.date();
         let (now, Machine { node, inbox, clock, tick_at, is_draining, job_threads, .. }) =
             (self.network.now, &mut self.machines[index]);
         while let Some((_, from, bytes)) = inbox.pop_front_if(|(due, ..)| *due <= now) {
@@ -71,6 +73,7 @@ impl<G: Game> Simulation<G> {
             if *is_draining {
                 node.drain(*clock, &mut self.network);
             }
+            node.set_time(date);
             node.tick(*clock, false, &mut self.network);
         }
         job_threads.finish(*clock, node);
@@ -94,6 +97,7 @@ impl<G: Game> Simulation<G> {
     fn collect(&mut self, index: usize) {
         let (due, machine) = (self.network.now + self.settings.store_delay, &mut self.machines[index]);
         machine.requests.extend(std::iter::from_fn(|| machine.node.poll_request()).map(|request| (due, request)));
+        self.recording.iter_mut().for_each(|recording| recording.follow(&mut machine.node));
         self.faults.extend(std::iter::from_fn(|| machine.node.poll_fault()));
         while let Some(report) = machine.node.poll_report() {
             match report {

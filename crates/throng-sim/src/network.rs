@@ -30,6 +30,15 @@ impl Conditions {
     /// A link on which nothing arrives.
     pub const DEAD: Self = Self { loss: 1.0, duplication: 0.0, ..Self::HARSH };
 
+    /// A link that players do put up with: a round trip of 150 to 210 ms, which loses 5% each way.
+    pub const POOR: Self = Self {
+        delay: Duration::from_millis(75),
+        jitter: Duration::from_millis(30),
+        loss: 0.05,
+        duplication: 0.0,
+        bytes_per_s: None,
+    };
+
     /// A link worse than any that a player would put up with.
     pub const HARSH: Self = Self {
         delay: Duration::from_millis(40),

@@ -6,10 +6,10 @@ use throng_core::admission::Instance;
 use throng_core::client::Client;
 use throng_core::cluster::{NodeId, Profile};
 use throng_core::node::{Fault, Node, Options};
-use throng_core::{Entity, EntityId, Game, Input, Rng};
+use throng_core::{Entity, EntityId, Game, Input, Moment, Rng};
 
 use crate::network::Network;
-use crate::{Conditions, Etcd, Machine, MemoryStore, Player, Power, Volunteer};
+use crate::{Conditions, Etcd, Machine, MemoryStore, Player, Power, Services, Volunteer};
 
 /// How a simulation is set up.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,8 @@ pub struct Settings {
     pub cluster: Option<usize>,
     /// Whether clients decode their views. Without that they cost far less, and the nodes cannot tell.
     pub decodes_views: bool,
+    /// What the wall clock says at the start: by default noon, UTC, on 1 January 2030.
+    pub date: Moment,
 }
 
 impl Default for Settings {
@@ -41,6 +43,7 @@ impl Default for Settings {
             step,
             cluster: None,
             decodes_views: true,
+            date: Moment(1_893_499_200),
         }
     }
 }
@@ -72,6 +75,8 @@ pub struct Simulation<G: Game> {
     pub store: MemoryStore,
     /// While set, the store answers nothing.
     pub is_store_down: bool,
+    /// Stand-ins for the outside services that the game calls.
+    pub services: Services,
     /// What went wrong in game code.
     pub faults: Vec<Fault>,
     /// Who holds a seat where, as the first machine's lobby has been told.
@@ -84,6 +89,9 @@ pub struct Simulation<G: Game> {
     /// Between players and hosts, where a line's `machine` is the number of a host.
     pub(crate) host_network: Network,
     pub(crate) rng: Rng,
+    /// What the wall clock said as virtual time began, and has been put forward by since.
+    pub(crate) epoch: Moment,
+    pub(crate) recording: Option<crate::recording::Recording<G>>,
 }
 
 impl<G: Game> Simulation<G> {
@@ -98,6 +106,9 @@ impl<G: Game> Simulation<G> {
             peer_conditions: Conditions::default(),
             store: MemoryStore::default(),
             is_store_down: false,
+            services: Services::default(),
+            epoch: settings.date,
+            recording: None,
             faults: Vec::new(),
             seated: BTreeMap::new(),
             stopwatch: || Duration::ZERO,
@@ -120,7 +131,11 @@ impl<G: Game> Simulation<G> {
             Some(_) => Node::in_cluster(game, options, epoch, profile),
             None => Node::new(game, options, epoch),
         };
-        node.unwrap_or_else(|error| panic!("{error}"))
+        let mut node = node.unwrap_or_else(|error| panic!("{error}"));
+        if self.recording.is_some() {
+            node.record();
+        }
+        node
     }
 
     /// Starts a node on a new machine.

@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use throng_core::EntityId;
 use throng_core::admission::Instance;
-use throng_core::storage::{Fence, Holders, Inventory, Refusal, Reply, Request, Saved, StoredAvatar, Transaction};
+use throng_core::storage::{
+    Fence, Holders, Inventory, Refusal, Reply, Request, Saved, StoredAvatar, Transaction, Transfer,
+};
 
 /// A store in memory, with the rules of the real one, except that a checkpoint replaces a body's fields whole and no
 /// transaction is ever forgotten.
@@ -42,6 +44,13 @@ impl MemoryStore {
     /// Creates an account.
     pub fn register(&mut self, account: EntityId) {
         self.holders.insert(account, Inventory::default());
+    }
+
+    pub(crate) fn endow(&mut self, account: EntityId, kind: &str, count: u64) {
+        let transfers = vec![Transfer { from: None, to: Some(account), kind: kind.to_owned(), count }];
+        // No game's transaction has an id with the top bit set.
+        let gift = Transaction { id: !(self.committed.len() as u64), transfers, ..Transaction::default() };
+        self.commit(&Instance { zone: String::new(), number: 0 }, &gift).expect("an account can hold that many");
     }
 
     /// Issues an epoch, higher than all before.

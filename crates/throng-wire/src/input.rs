@@ -23,6 +23,11 @@ impl Steer {
     /// What [`Steer::axes`] gives for 1.
     pub const FULL: i64 = 127;
 
+    /// Facing along `way` and walking there, at full speed if it is a metre long or more. Its height is ignored.
+    pub fn along(way: Vec3) -> Self {
+        Self { forward: way.truncate().length().min(1.0), yaw: Angle::of(way.x, way.y), ..Self::default() }
+    }
+
     /// `forward` and `strafe` as the wire carries them.
     pub fn axes(&self) -> [i64; 2] {
         [self.forward, self.strafe].map(|axis| (axis.clamp(-1.0, 1.0) * Self::FULL as f32).round() as i64)

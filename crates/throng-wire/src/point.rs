@@ -35,6 +35,12 @@ impl Point {
         self.to(other).length()
     }
 
+    /// The yaw that faces `other` from here.
+    pub fn heading(self, other: Self) -> crate::Angle {
+        let way = self.to(other);
+        crate::Angle::of(way.x, way.y)
+    }
+
     /// The coordinates in metres.
     pub fn to_metres(self) -> Vec3 {
         Self::default().to(self)

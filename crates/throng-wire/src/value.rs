@@ -1,7 +1,7 @@
 use crate::{Angle, EntityId, Kind};
 
 /// A type that can be a field of a [`State`](crate::State): `bool`, an integer of up to 32 bits, `f32`, [`Angle`],
-/// [`EntityId`], or an enum that derives `Choice`.
+/// [`EntityId`], `Moment`, or an enum that derives `Choice`.
 pub trait Value: Copy {
     /// Its kind, before the field's options narrow it.
     const KIND: Kind;

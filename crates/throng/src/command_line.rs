@@ -8,6 +8,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use throng_plan_cli::{assign, plan, simulate};
 
+use crate::recording::replay;
 use crate::{Launch, bots, console, demo, host, migrate, new, schema, serve};
 
 #[derive(Parser)]
@@ -22,6 +23,8 @@ enum Command<Extra: Subcommand> {
     Bots(bots::Args),
     /// Volunteer this machine to a server, to relay and simulate for it
     Host(host::command::Args),
+    /// Run a recording again, and say where it first goes otherwise
+    Replay(replay::Args),
     /// Copy a world from its data folder to an empty PostgreSQL database
     Migrate(migrate::Args),
     /// Write a small, complete game to start from
@@ -59,6 +62,7 @@ pub fn main_with<G: Launch, Extra: Subcommand>(run_extra: impl FnOnce(Extra) -> 
         Command::Admin(args) => console::command::run(args),
         Command::Bots(args) => bots::run::<G>(args),
         Command::Host(args) => host::command::run::<G>(args),
+        Command::Replay(args) => replay::run::<G>(args),
         Command::Migrate(args) => migrate::run(args),
         Command::New(args) => new::run(args),
         Command::Schema(args) => schema::run(G::NAME, &crate::schemas::<G>(), args),

@@ -47,6 +47,7 @@ mod launch;
 mod migrate;
 mod new;
 mod process;
+mod recording;
 mod schema;
 mod serve;
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use throng_wire::message::Record;
 use throng_wire::{EntityId, Input, Point, Pose, State};
 
-use super::{Arrival, Game, Task};
+use super::{Arrival, Game, Task, Timers};
 use crate::cluster::replication::KitMark;
 use crate::storage::{Inventory, Saved, Transfer};
 
@@ -123,8 +123,9 @@ pub struct Entity<G: Game> {
     pub(crate) came_from: Option<Point>,
     /// The stamp of the newest letter that it has taken from each recent sender on another node.
     pub(crate) heard: Vec<(EntityId, u64)>,
-    /// The jobs that it has not yet been told the end of.
+    /// The jobs and calls that it has not yet been told the end of.
     pub(crate) jobs: Vec<Task>,
+    pub(crate) timers: Option<Box<Timers<G::Message>>>,
     /// Whether what others see of it has changed since it was last published.
     #[serde(skip)]
     pub(crate) has_changed: bool,
@@ -173,6 +174,7 @@ impl<G: Game> Entity<G> {
             came_from: None,
             heard: Vec::new(),
             jobs: Vec::new(),
+            timers: None,
             has_changed: true,
             extra_inputs: 0,
             is_copied: false,
@@ -285,6 +287,7 @@ impl<G: Game> Clone for Entity<G> {
             events: self.events.clone(),
             heard: self.heard.clone(),
             jobs: self.jobs.clone(),
+            timers: self.timers.clone(),
             mail: self.mail.clone(),
             ..*self
         }

@@ -100,23 +100,23 @@ impl<G: Game> JobKind<G> {
                 Box::new(move |part, site| encode(&job.map(part, site)))
             },
             reduce: |job, parts| {
-                pack("output", &unpack::<J>(job).reduce(parts.iter().map(|part| unpack(part)).collect()))
+                pack("job's output", &unpack::<J>(job).reduce(parts.iter().map(|part| unpack(part)).collect()))
             },
         }
     }
 }
 
-fn pack(what: &str, value: &impl Data) -> Bytes {
+pub(super) fn pack(what: &str, value: &impl Data) -> Bytes {
     let bytes = encode(value);
-    assert!(bytes.len() <= BYTES_MAX, "a job's {what} of {} bytes is longer than 64 KiB", bytes.len());
+    assert!(bytes.len() <= BYTES_MAX, "a {what} of {} bytes is longer than 64 KiB", bytes.len());
     bytes
 }
 
-fn unpack<T: Data>(bytes: &[u8]) -> T {
+pub(super) fn unpack<T: Data>(bytes: &[u8]) -> T {
     decode(bytes).unwrap_or_else(|| panic!("a {} does not deserialise from what it serialised to", type_name::<T>()))
 }
 
-/// A job that has been started. Its entity holds it until it is answered, through hand-overs and failovers.
+/// A job or a call that has been started. Its entity holds it until it is answered, through hand-overs and failovers.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub id: u64,
@@ -125,6 +125,9 @@ pub(crate) struct Task {
     pub parts: u32,
     pub input: Bytes,
     pub started_on: u64,
+    /// Whether it came with its entity from another node, which may be seeing to it.
+    #[serde(skip)]
+    pub is_inherited: bool,
     /// Set just before the step that is told of it.
     #[serde(skip)]
     pub answer: Option<Answer>,
@@ -157,12 +160,17 @@ impl<'a, G: Game> Step<'a, G> {
     /// For as long as this entity is in the zone, one later step is told that the job has [finished](Step::finished),
     /// whichever nodes it crosses to and whichever die. It may have 16 under way.
     pub fn start<J: Job<G>>(&mut self, job: J) -> u64 {
-        let (kind, parts, input) = (kind_of::<G, J>(), job.parts(), pack("input", &job));
+        let (kind, parts, input) = (kind_of::<G, J>(), job.parts(), pack("job's input", &job));
         assert!(parts <= PARTS_MAX, "a job of {parts} parts has more than 4,096");
+        self.begin(kind, parts, input)
+    }
+
+    pub(super) fn begin(&mut self, kind: usize, parts: u32, input: Bytes) -> u64 {
         assert!(self.job_count < JOBS_PER_ENTITY_MAX, "an entity has {JOBS_PER_ENTITY_MAX} jobs under way already");
         self.job_count += 1;
         let (id, started_on) = (self.rng.bits(), self.tick());
-        self.effects.jobs.push((self.sight.id, Task { id, kind, parts, input, started_on, answer: None }));
+        let task = Task { id, kind, parts, input, started_on, is_inherited: false, answer: None };
+        self.effects.jobs.push((self.sight.id, task));
         id
     }
 

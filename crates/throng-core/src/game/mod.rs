@@ -1,11 +1,13 @@
 //! The trait that a studio writes, and what it is handed.
 
+mod call;
 mod entity;
 mod job;
 mod rng;
 mod sight;
 mod step;
 mod terrain;
+mod time;
 mod trade;
 mod zone;
 
@@ -15,6 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use throng_wire::{Input, Pose, State};
 
+pub use call::{Answered, Call, CallError, Response};
 pub use entity::{Ahead, Audience, Entity, Seen, Shape};
 pub(crate) use entity::{Emission, Mail};
 pub(crate) use job::{Answer, Task};
@@ -25,6 +28,8 @@ pub use sight::{Hit, Thought};
 pub use step::Step;
 pub(crate) use step::{Effects, Letters};
 pub use terrain::Terrain;
+pub use time::{Moment, Timer};
+pub(crate) use time::{TimerChange, Timers};
 pub use trade::{Outcome, Trade};
 pub use zone::{Consistency, Mover, Ring, Zone, ZoneError};
 pub(crate) use zone::{RingBounds, Stage};
@@ -75,7 +80,7 @@ pub trait Game: Sized + Send + Sync + 'static {
     type Action: State;
     /// A frequent, passing thing that those nearby see, such as a shot.
     type Event: State;
-    /// From one entity to another.
+    /// From one entity to another, or to itself by a [timer](Step::after).
     type Message: Data;
     /// A reliable message from a player to their avatar, as JSON.
     type Command: Data;
@@ -124,7 +129,8 @@ pub trait Game: Sized + Send + Sync + 'static {
     }
 
     /// The text in a command that only players may read, such as a line of chat. In a [hostable](Zone::is_hostable)
-    /// zone steps get a stand-in for it, which turns back into the text in any notice. So trim and check it here.
+    /// zone, and while the server is recorded, steps get a stand-in for it, which turns back into the text in any
+    /// notice. So trim and check it here.
     fn private_text<'a>(&self, command: &'a mut Self::Command) -> Option<&'a mut String> {
         None
     }

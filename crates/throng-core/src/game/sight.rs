@@ -173,9 +173,19 @@ impl<'a, G: Game> Thought<'a, G> {
         let near = others_near(stage, self.scene, self.id, self.origin, radius);
         near.filter(|seen| seen.audience == Audience::Everyone).map(|seen| seen.clone().made_public(stage))
     }
+
+    /// The nearest of those for which `suits` holds.
+    pub fn nearest(&self, radius: f32, suits: impl FnMut(&Seen<G>) -> bool) -> Option<Seen<G>> {
+        self.near(radius).filter(suits).min_by_key(|seen| seen.remoteness(self.origin))
+    }
 }
 
 impl<G: Game> Seen<G> {
+    /// Sorts as the distance does, since the bits of a float that is not negative rise with it.
+    pub(crate) fn remoteness(&self, from: Point) -> u32 {
+        from.to(self.position).length_squared().to_bits()
+    }
+
     /// With defaults in place of what not everyone is sent.
     pub(crate) fn made_public(self, stage: &Stage) -> Self {
         let mut words = self.body.to_words();

@@ -6,7 +6,7 @@ use throng_wire::block::EVENTS_PER_TICK_MAX;
 use throng_wire::message::{Message, NOTICE_BYTES_MAX};
 use throng_wire::{EntityId, Input, Point, Steer};
 
-use super::{Emission, Entity, Game, Hit, Outcome, Rng, Seen, Sight, Task, Terrain, Trade, Zone};
+use super::{Emission, Entity, Game, Hit, Moment, Outcome, Rng, Seen, Sight, Task, Terrain, TimerChange, Trade, Zone};
 use crate::storage::Transaction;
 
 /// The most messages, notices, spawns and trades of one step.
@@ -79,13 +79,16 @@ pub struct Step<'a, G: Game> {
     pub(crate) effects: &'a mut Effects<G>,
     pub(crate) effect_count: u32,
     pub(crate) job_count: usize,
+    pub(crate) now: Moment,
+    pub(crate) timer_count: usize,
+    pub(crate) timer_changes: Vec<TimerChange<G::Message>>,
     pub(crate) events: Vec<Emission<G::Event>>,
     pub(crate) sleep_ticks: u64,
     pub(crate) despawns: bool,
 }
 
 impl<'a, G: Game> Step<'a, G> {
-    /// The tick being run. Ticks are the game's only clock.
+    /// The tick being run. It counts from 0 again when the whole world restarts: for longer spans, see [`Step::now`].
     pub fn tick(&self) -> u64 {
         self.sight.tick
     }
@@ -116,7 +119,7 @@ impl<'a, G: Game> Step<'a, G> {
         self.letters.commands
     }
 
-    /// The messages that arrived, each with its sender.
+    /// The messages that arrived, each with its sender, and then those of the [timers](Step::after) that are due.
     pub fn messages(&self) -> &'a [(EntityId, G::Message)] {
         self.letters.messages
     }
@@ -131,6 +134,20 @@ impl<'a, G: Game> Step<'a, G> {
     /// The radius is at most the zone's `reach`, and the centre within a cell's width of where this step began.
     pub fn near(&self, centre: Point, radius: f32) -> impl Iterator<Item = &'a Seen<G>> + use<'a, G> {
         self.sight.near(centre, radius)
+    }
+
+    /// The nearest of those for which `suits` holds.
+    ///
+    /// ```
+    /// # use throng_core::{Entity, Game, Step};
+    /// fn greet<G: Game<Message = String>>(me: &Entity<G>, cx: &mut Step<G>) {
+    ///     if let Some(player) = cx.nearest(me.position, 5.0, |seen| seen.id.is_avatar()) {
+    ///         cx.send(player.id, format!("Hello, {}", player.name()));
+    ///     }
+    /// }
+    /// ```
+    pub fn nearest(&self, centre: Point, radius: f32, mut suits: impl FnMut(&Seen<G>) -> bool) -> Option<&'a Seen<G>> {
+        self.near(centre, radius).filter(|seen| suits(seen)).min_by_key(|seen| seen.remoteness(centre))
     }
 
     /// The first thing that a ray meets: the ground, a solid, or the shape of another body for which `stops` holds.
@@ -202,7 +219,7 @@ impl<'a, G: Game> Step<'a, G> {
     /// for that, see [`Trade::create`].
     pub fn spawn(&mut self, mut entity: Entity<G>) -> EntityId {
         assert!(entity.holder.is_none(), "an avatar or a durable object cannot be copied");
-        entity.jobs.clear();
+        (entity.jobs, entity.timers) = Default::default();
         if entity.id == EntityId::NONE || entity.id == self.sight.id {
             entity.id = self.rng.id();
         }
@@ -217,12 +234,21 @@ impl<'a, G: Game> Step<'a, G> {
         self.despawns = true;
     }
 
-    /// Skips this entity's steps for `ticks`, or until anything reaches it.
+    /// Skips this entity's steps for `ticks`, or until anything reaches it: an input, a command, a message, a timer, an
+    /// outcome, an answer or a change to its items. With `u64::MAX` it waits for one of those.
     pub fn sleep(&mut self, ticks: u64) {
         self.sleep_ticks = ticks;
     }
 
     /// An empty trade, to fill in and [commit](Step::commit).
+    ///
+    /// ```
+    /// # use throng_core::{Entity, EntityId, Game, Step};
+    /// fn buy_bread<G: Game>(me: &Entity<G>, cx: &mut Step<G>, baker: EntityId) -> Option<u64> {
+    ///     let trade = cx.trade().transfer(me.id(), baker, "coin", 3).transfer(baker, me.id(), "bread", 1);
+    ///     (me.available("coin") >= 3).then(|| cx.commit(trade))
+    /// }
+    /// ```
     pub fn trade(&mut self) -> Trade {
         Trade(Transaction { id: self.rng.bits() >> 1, ..Transaction::default() })
     }

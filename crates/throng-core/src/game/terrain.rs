@@ -95,6 +95,15 @@ impl Terrain {
         self.cast(from, direction, distance).is_none_or(|reached| reached >= distance - 0.002)
     }
 
+    /// Steers a character from one place towards another: straight, or else along the edge of what is in the way. It
+    /// finds no path, so it gets round a box but not out of a maze.
+    pub fn steer(&self, from: Point, to: Point) -> Steer {
+        let straight = Steer::along(from.to(to));
+        let is_open = |steer: &Steer| self.is_clear(from + steer.aim() * straight.forward * 0.5);
+        let turned = |turns: u16| Steer { yaw: straight.yaw + throng_wire::Angle(turns << 12), ..straight };
+        (0..16).map(turned).find(is_open).unwrap_or(straight)
+    }
+
     /// Moves a character by one tick of steering. It does nothing in a zone that has no mover.
     pub fn walk(&self, pose: &mut Pose, steer: &Steer) {
         let Some(gait) = &self.zone.gait else { return };

@@ -5,7 +5,8 @@ use crate::storage::{Refusal, Saved, Transaction, Transfer};
 
 /// Changes to ledger items that happen together or not at all. [`Step::trade`](super::Step::trade) starts one.
 ///
-/// Holders are avatars, whether or not they are playing, and durable objects.
+/// Holders are avatars, whether or not they are playing, and durable objects. In whatever order it is built, a trade
+/// checks versions, creates objects, moves items in the order given, and then destroys objects.
 #[must_use = "nothing happens until it is passed to `Step::commit`"]
 pub struct Trade(pub(crate) Transaction);
 
@@ -42,6 +43,15 @@ impl Trade {
         let id = super::Rng::keyed([self.0.id, self.0.create.len() as u64]).id();
         self.0.create.push(saved(&Schema::of::<B>(), id, position, &body));
         id
+    }
+
+    /// Creates a durable object with an id of the game's choosing, from [`EntityId::named`] or [`EntityId::from_hash`].
+    ///
+    /// The trade is refused if an object with that id exists in any zone. So with an id made from a place, only one of
+    /// two players who build there at once succeeds. To use an id again, wait until its last object is out of sight.
+    pub fn create_as<B: State>(mut self, id: EntityId, position: Point, body: B) -> Self {
+        self.0.create.push(saved(&Schema::of::<B>(), id, position, &body));
+        self
     }
 
     /// Removes a durable object. The trade is refused unless it exists and is left empty.

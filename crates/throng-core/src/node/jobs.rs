@@ -50,9 +50,15 @@ impl<G: Game> Node<G> {
         Tally { pending: self.jobs.foreman.pending() as u64, ..self.jobs.tally }
     }
 
-    /// Sees to jobs that were just started, or whose entities have come from another node.
+    /// Sees to jobs and calls that were just started, or whose entities have come from another node.
     pub(super) fn take_jobs(&mut self, plot: PlotId, tasks: impl IntoIterator<Item = (EntityId, Task)>) {
-        tasks.into_iter().for_each(|(asker, task)| self.jobs.foreman.take(plot, asker, task, self.tick));
+        for (asker, task) in tasks {
+            if task.is_call() {
+                self.take_call(plot, asker, task);
+            } else {
+                self.jobs.foreman.take(plot, asker, task, self.tick);
+            }
+        }
     }
 
     pub(super) fn hear_of_job(&mut self, from: NodeId, note: Note) {

@@ -12,6 +12,7 @@ use crate::cluster::directory::{ANNOUNCE_EVERY_S, home};
 use crate::cluster::letters::{Letter, Letters};
 use crate::cluster::peer::{HOPS_MAX, Peer, decode, encode};
 use crate::cluster::{Address, NodeId, Pilot, PlotId};
+use crate::game::Task;
 use crate::{Entity, Game};
 
 /// With its replicas this many ticks behind, a node keeps its entities: they would be out of the world until secured.
@@ -172,7 +173,7 @@ impl<G: Game> Node<G> {
         for Traveller { entity, pilot, letters } in travellers {
             let id = entity.id();
             self.books.letters.inherit(letters);
-            self.take_jobs(plot, entity.jobs.iter().map(|task| (id, task.clone())));
+            self.take_jobs(plot, entity.jobs.iter().map(|task| (id, Task { is_inherited: true, ..task.clone() })));
             self.directory.forget(Address::new(plot, id));
             let is_in = self.plots.get_mut(&plot).is_some_and(|running| running.world.import(entity));
             match pilot {

@@ -4,6 +4,7 @@
 
 mod atlas;
 mod avatars;
+mod calls;
 mod errands;
 mod facts;
 mod hosting;
@@ -14,6 +15,7 @@ mod neighbours;
 mod oversight;
 mod peers;
 mod plots;
+mod recording;
 mod restoring;
 pub(crate) mod social;
 mod steward;
@@ -33,6 +35,7 @@ use throng_wire::EntityId;
 use throng_wire::hosted::Hosted;
 
 pub use atlas::Atlas;
+pub use calls::Slip;
 use errands::{Clerk, Errand};
 pub use facts::{Census, Counters, Ending, Fault, Options};
 use hosting::Hosting;
@@ -102,6 +105,10 @@ pub struct Node<G: Game> {
     books: Books<G>,
     clerk: Clerk,
     jobs: jobs::Jobs<G>,
+    calls: calls::Calls,
+    time: crate::Moment,
+    /// What it has recorded and not handed over, if it is recording.
+    clips: Option<VecDeque<bytes::Bytes>>,
     directory: Directory,
     contacts: BTreeMap<NodeId, Contact<G>>,
     replicas: Replicas,
@@ -159,6 +166,9 @@ impl<G: Game> Node<G> {
             plots: BTreeMap::new(),
             clerk: Clerk::default(),
             jobs: jobs::Jobs::default(),
+            calls: calls::Calls::default(),
+            time: crate::Moment::default(),
+            clips: None,
             directory: Directory::default(),
             contacts: BTreeMap::new(),
             replicas: Replicas::default(),
@@ -319,6 +329,11 @@ impl<G: Game> Node<G> {
     /// Changes what the table says of this node, as when its certificates rotate.
     pub fn set_profile(&mut self, profile: Profile) {
         self.steward.profile = Some(profile);
+    }
+
+    /// Tells it what the wall clock says, for the ticks that follow.
+    pub fn set_time(&mut self, time: crate::Moment) {
+        self.time = time;
     }
 
     /// Tells it how the last second went: the share of it that the tick thread was busy, and the bytes sent.

@@ -95,9 +95,10 @@ impl<G: Game> Node<G> {
             // The generation keeps the ids of trades and objects from repeating after a restart.
             let seed = Rng::keyed([self.options.layout.seed, self.table.generation, plot]).bits();
             let layout = Layout { seed, tick: self.tick - 1, ..self.options.layout };
+            let world = World::on_stage(self.game.clone(), stage.clone(), layout);
             Running {
                 instance: instance.clone(),
-                world: World::on_stage(self.game.clone(), stage.clone(), layout).salted(self.options.secret),
+                world: world.salted(self.options.secret).taped(self.clips.is_some()),
                 board: self.edge.open_board(stage.clone(), plot, instance.clone()),
                 streams: Streams::default(),
                 unwritten: BTreeMap::new(),

@@ -33,6 +33,7 @@ impl<G: Game> Node<G> {
             return;
         }
 
+        self.plots.values_mut().for_each(|running| running.world.set_time(self.time));
         self.plots.values_mut().for_each(|running| running.world.post_messages());
         self.open_parcels();
         self.deliver_letters();
@@ -42,6 +43,7 @@ impl<G: Game> Node<G> {
         self.steer_avatars(now, out);
         self.take_replies();
         self.tend_jobs();
+        self.tend_calls();
         self.advise_worlds();
         self.referee_instances(now);
         for plot in self.plots.keys().copied().collect::<Vec<_>>() {
@@ -82,6 +84,7 @@ impl<G: Game> Node<G> {
             self.commit(plot, requester, transaction);
         }
         self.take_jobs(plot, output.jobs);
+        self.keep_take(plot, output.take);
         output.removed.into_iter().for_each(|id| self.part_with(plot, id));
     }
 

@@ -1,4 +1,4 @@
-//! Keeps players' private text out of a hostable world: it goes in as a stand-in, and comes out again in notices.
+//! Keeps players' private text out of a hostable or recorded world: it goes in as a stand-in, and comes out again in notices.
 
 use std::collections::VecDeque;
 
@@ -24,6 +24,10 @@ impl Confidences {
     /// Whether a command has a stand-in in it. A host knows them, and its friend could have the game echo one.
     pub fn is_quoted_in(command: &impl Serialize) -> bool {
         serde_json::to_string(command).is_ok_and(|json| json.contains(MARK))
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.count > 0
     }
 
     /// Swaps `text` for a stand-in.

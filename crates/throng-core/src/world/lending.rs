@@ -14,7 +14,7 @@ use super::{Inbox, Layout, Letter, Output, Scene, World};
 use crate::cluster::peer::{decode, encode};
 use crate::game::{Answer, Stage};
 use crate::storage::Inventory;
-use crate::{Entity, Game, Outcome, Rng};
+use crate::{Entity, Game, Moment, Outcome, Rng};
 
 /// Something that reaches a tick from outside, other than a player's input.
 #[derive(Serialize, Deserialize)]
@@ -29,6 +29,7 @@ pub(crate) enum Cue<G: Game> {
     Message(EntityId, EntityId, G::Message),
     Outcome(EntityId, Outcome),
     Answer(EntityId, u64, Answer),
+    Time(Moment),
 }
 
 impl<G: Game> Cue<G> {
@@ -42,6 +43,9 @@ impl<G: Game> Cue<G> {
 pub(super) struct Loan<G: Game> {
     /// What the host has not been sent.
     pub unsent: Inbox<G>,
+    /// The wall clock as the node has it, and as the host was last sent it.
+    pub time: Moment,
+    sent_time: Moment,
     /// The batches that the host has not logged, each with the node's tick on which it was sent.
     unlogged: VecDeque<(u64, Vec<Cue<G>>)>,
 }
@@ -54,6 +58,15 @@ impl<G: Game> Loan<G> {
     }
 
     fn take_unsent(&mut self) -> Vec<Cue<G>> {
+        let mut cues = std::mem::take(&mut self.unsent).into_cues();
+        cues.extend((std::mem::replace(&mut self.sent_time, self.time) < self.time).then_some(Cue::Time(self.time)));
+        cues
+    }
+}
+
+impl<G: Game> Inbox<G> {
+    /// All that was pushed, but for players' inputs.
+    pub(super) fn into_cues(self) -> Vec<Cue<G>> {
         // Every field is named, so that a new kind of input cannot be added without a cue for it. Advice only
         // saves work, and changes no outcome.
         let Inbox {
@@ -67,7 +80,7 @@ impl<G: Game> Loan<G> {
             commands,
             messages,
             outcomes,
-        } = std::mem::take(&mut self.unsent);
+        } = self;
         let as_json = |(to, command)| Some(Cue::Command(to, serde_json::to_vec(&command).ok()?.into()));
         (entering.into_iter().map(|entity| Cue::Enter(entity.into())))
             .chain(leaving.into_iter().map(Cue::Leave))
@@ -87,6 +100,7 @@ impl<G: Game> Loan<G> {
 struct Likeness<G: Game> {
     seed: u64,
     tick: u64,
+    now: Moment,
     entities: Vec<Entity<G>>,
     messages: VecDeque<Vec<Letter<G>>>,
 }
@@ -124,20 +138,21 @@ impl<G: Game> World<G> {
     pub(crate) fn lend(&mut self) -> Bytes {
         let tick = self.scene().tick;
         self.seed = one_way(self.secret, [tick, 1]);
-        self.loan = Some(Box::new(Loan { unsent: Inbox::default(), unlogged: VecDeque::new() }));
+        let (unsent, now) = (Inbox::default(), self.now);
+        self.loan = Some(Box::new(Loan { unsent, time: now, sent_time: now, unlogged: VecDeque::new() }));
         self.forget_history();
         let (entities, messages) = (self.entities().map(veiled).collect(), self.router.delayed.clone());
-        encode(&Likeness { seed: self.seed, tick, entities, messages })
+        encode(&Likeness { seed: self.seed, tick, now, entities, messages })
     }
 
     /// The world that [`World::lend`] described.
     pub(crate) fn borrowed(game: Arc<G>, stage: Arc<Stage>, likeness: &[u8]) -> Option<Self> {
-        let Likeness { seed, tick, entities, messages } = decode::<Likeness<G>>(likeness)?;
+        let Likeness { seed, tick, now, entities, messages } = decode::<Likeness<G>>(likeness)?;
         let cells = stage.grid.len();
         let mut world = Self::on_stage(game, stage, Layout { shards: 1, tick, ..Layout::default() });
         let is_whole = !messages.is_empty()
             && entities.into_iter().all(|entity| (entity.cell as usize) < cells && world.import(entity));
-        (world.seed, world.router.delayed) = (seed, messages);
+        (world.seed, world.now, world.router.delayed) = (seed, now, messages);
         world.forget_history();
         is_whole.then_some(world)
     }
@@ -148,6 +163,9 @@ impl<G: Game> World<G> {
         let frames =
             self.shards.iter_mut().map(|berth| berth.shard.publish(&self.stage, &mut Vec::new(), None)).collect();
         self.history.scenes = [Arc::new(Scene { tick, placement, frames, ghosts: None })].into();
+        if self.tape.is_some() {
+            self.start_tape();
+        }
     }
 
     /// The avatars that are to enter, and that the host has not been told of.
@@ -200,6 +218,7 @@ impl<G: Game> World<G> {
             Cue::Message(from, to, message) => self.message(from, to, message),
             Cue::Outcome(requester, outcome) => self.outcome(requester, outcome),
             Cue::Answer(asker, job, answer) => self.answer(asker, job, answer),
+            Cue::Time(time) => self.set_time(time),
         }
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::shard::digest;
 use super::{History, Inbox, Outbox, Scene, Shard, Turn, World};
 use crate::game::Stage;
-use crate::{Entity, Game};
+use crate::{Entity, Game, Moment};
 
 /// One tick of a [`TickLog`].
 struct Logged<G: Game> {
+    now: Moment,
     inbox: Inbox<G>,
     arrivals: Vec<Entity<G>>,
     /// The neighbours' frames as the tick ended, without the shard's own.
@@ -49,10 +50,10 @@ impl<G: Game> TickLog<G> {
         Scene { tick: scene.tick, placement: scene.placement.clone(), frames, ghosts: None }
     }
 
-    pub(super) fn push(&mut self, inbox: Inbox<G>, arrivals: Vec<Entity<G>>, scene: &Scene<G>) {
+    pub(super) fn push(&mut self, now: Moment, inbox: Inbox<G>, arrivals: Vec<Entity<G>>, scene: &Scene<G>) {
         let mut ghosts = self.surroundings(scene);
         ghosts.frames[self.number] = None;
-        self.ticks.push(Logged { inbox, arrivals, ghosts });
+        self.ticks.push(Logged { now, inbox, arrivals, ghosts });
     }
 
     /// Runs the shard again through every logged tick, and returns what [`World::shard_digest`] gave after the last.
@@ -60,10 +61,17 @@ impl<G: Game> TickLog<G> {
         let mut shard = self.start.clone();
         let mut history =
             History { scenes: self.past.iter().cloned().collect(), rewind_ticks: self.stage.rewind_ticks };
-        for Logged { inbox, arrivals, ghosts } in &self.ticks {
+        for Logged { now, inbox, arrivals, ghosts } in &self.ticks {
             let (tick, placement) = (ghosts.tick, ghosts.placement.clone());
-            let turn =
-                Turn { game, stage: &self.stage, placement: &placement, history: &history, seed: self.seed, tick };
+            let turn = Turn {
+                game,
+                stage: &self.stage,
+                placement: &placement,
+                history: &history,
+                seed: self.seed,
+                tick,
+                now: *now,
+            };
             shard.step(&turn, &mut inbox.clone(), &mut Outbox::default(), false);
             let mut frames = ghosts.frames.clone();
             frames[self.number] = shard.publish(turn.stage, &mut arrivals.clone(), None);

@@ -2,15 +2,18 @@
 
 mod border;
 mod confidences;
+mod difference;
 mod forethought;
 mod grid;
 mod inbox;
 mod lending;
 mod log;
 mod placement;
+mod replay;
 mod router;
 mod scene;
 mod shard;
+mod tape;
 mod turn;
 
 use std::sync::Arc;
@@ -21,6 +24,7 @@ use throng_wire::message::Record;
 use throng_wire::{EntityId, Input, State};
 
 use confidences::Confidences;
+pub use difference::Difference;
 pub(crate) use forethought::{Advice, Outlook, Planner, Question, read_intent};
 pub(crate) use grid::Grid;
 use inbox::Inbox;
@@ -28,16 +32,19 @@ pub(crate) use lending::Cue;
 use lending::{Loan, one_way};
 pub use log::TickLog;
 pub(crate) use placement::Placement;
+pub use replay::{Divergence, Replay, ReplayError, Replayed};
 pub(crate) use router::Letter;
 use router::Router;
 pub use scene::Scene;
 pub(crate) use scene::{Frame, Ghosts, History, part};
 use shard::{Outbox, Shard};
+pub(crate) use tape::Take;
+use tape::Tape;
 use turn::Turn;
 
 use crate::game::{Answer, Effects, Stage, Task, guarded};
 use crate::storage::{Inventory, Saved, Transaction};
-use crate::{Arrival, Consistency, Entity, Game, Outcome, Rng, Zone, ZoneError};
+use crate::{Arrival, Consistency, Entity, Game, Moment, Outcome, Rng, Zone, ZoneError};
 
 /// How an instance is run. Of these only `shards` leaves the game's course as it is.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +79,7 @@ pub struct Output {
     /// What went wrong in game code, and in whose step.
     pub faults: Vec<(EntityId, String)>,
     pub(crate) jobs: Vec<(EntityId, Task)>,
+    pub(crate) take: Option<Take>,
 }
 
 /// A shard with the messages going in and out of it.
@@ -90,7 +98,9 @@ pub struct World<G: Game> {
     seed: u64,
     /// The layout's seed. A hostable zone, whose `seed` a host is told, draws that from this.
     secret: u64,
+    now: Moment,
     loan: Option<Box<Loan<G>>>,
+    tape: Option<Box<Tape>>,
     confidences: Confidences,
     shards: Vec<Berth<G>>,
     router: Router<G>,
@@ -130,7 +140,9 @@ impl<G: Game> World<G> {
             history: History { scenes: [Arc::new(empty)].into(), rewind_ticks: stage.rewind_ticks },
             seed: if stage.zone.is_hostable { one_way(layout.seed, [0, 0]) } else { layout.seed },
             secret: layout.seed,
+            now: Moment::default(),
             loan: None,
+            tape: None,
             confidences: Confidences::default(),
             log: None,
             faults: Vec::new(),
@@ -234,15 +246,25 @@ impl<G: Game> World<G> {
 
     /// Gives an avatar a command on the next tick.
     pub fn command(&mut self, avatar: EntityId, mut command: G::Command) {
-        if self.stage.zone.is_hostable && Confidences::is_quoted_in(&command) {
+        if self.hides_text() && Confidences::is_quoted_in(&command) {
             return;
         }
         match guarded(|| self.game.private_text(&mut command)) {
-            Ok(Some(text)) if self.stage.zone.is_hostable => self.confidences.hide(text, self.secret),
+            Ok(Some(text)) if self.hides_text() => self.confidences.hide(text, self.secret),
             Ok(_) => {}
             Err(fault) => return self.faults.push((avatar, fault)),
         }
         self.with_inbox(avatar, |inbox| inbox.commands.push(avatar, command));
+    }
+
+    fn hides_text(&self) -> bool {
+        self.stage.zone.is_hostable || self.tape.is_some()
+    }
+
+    /// Moves the wall clock on to `time` for the next tick, unless it is past that.
+    pub fn set_time(&mut self, time: Moment) {
+        let now = self.loan.as_mut().map_or(&mut self.now, |loan| &mut loan.time);
+        *now = time.max(*now);
     }
 
     /// Tells an entity of its trade on the next tick.
@@ -268,10 +290,12 @@ impl<G: Game> World<G> {
     /// Runs any later tick: a node that has fallen behind the others skips to theirs.
     pub(crate) fn run(&mut self, tick: u64, is_parallel: bool) -> Output {
         self.post_messages();
+        self.tape_causes(tick);
         let logged = self.log.as_ref().and_then(TickLog::wants);
         let logged_inbox = logged.map(|number| self.shards[number].inbox.clone());
         let (stage, placement) = (&*self.stage, &*self.placement);
-        let turn = Turn { game: &*self.game, stage, placement, history: &self.history, seed: self.seed, tick };
+        let turn =
+            Turn { game: &*self.game, stage, placement, history: &self.history, seed: self.seed, tick, now: self.now };
 
         let step = |berth: &mut Berth<G>| berth.shard.step(&turn, &mut berth.inbox, &mut berth.outbox, is_parallel);
         if is_parallel {
@@ -291,7 +315,8 @@ impl<G: Game> World<G> {
         removed.sort_unstable();
         removed.iter().for_each(|&id| self.router.forget(id));
         effects.sort();
-        if stage.zone.is_hostable {
+        self.tape.iter_mut().for_each(|tape| tape.note_effects(&effects));
+        if stage.zone.is_hostable || self.confidences.has_any() {
             effects.notices.iter_mut().for_each(|(.., notice)| self.confidences.reveal(notice));
         }
         saved.sort_unstable_by_key(|saved| saved.id);
@@ -316,12 +341,12 @@ impl<G: Game> World<G> {
         }
         let scene = Scene { tick, placement: self.placement.clone(), frames, ghosts: None };
         if let (Some(log), Some(inbox), Some(arrivals)) = (&mut self.log, logged_inbox, logged_arrivals) {
-            log.push(inbox, arrivals, &scene);
+            log.push(self.now, inbox, arrivals, &scene);
         }
         self.history.push(Arc::new(scene));
 
         let Effects { notices, transactions, faults, jobs, .. } = effects;
-        Output { notices, transactions, saved, removed, faults, jobs }
+        Output { take: self.tape_outcome(&removed), notices, transactions, saved, removed, faults, jobs }
     }
 
     /// The instance as the last tick left it.

@@ -241,7 +241,7 @@ pub(crate) fn digest<'a, G: Game>(entities: impl Iterator<Item = &'a Entity<G>>)
     let mut hasher = blake3::Hasher::new();
     for me in entities {
         let engine = (me.id, me.pose(), me.cell, me.shape, me.audience, me.group, me.link, me.wake_at);
-        let state = (engine, &me.body.to_words()[..G::Body::FIELDS.len()], &me.memory, me.inventory());
+        let state = (engine, &me.body.to_words()[..G::Body::FIELDS.len()], &me.memory, me.inventory(), &me.timers);
         rmp_serde::encode::write(&mut hasher, &state).expect("an entity's memory must serialise");
     }
     hasher.finalize().into()

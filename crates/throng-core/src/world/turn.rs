@@ -6,7 +6,7 @@ use throng_wire::prefetch::prefetch_count;
 
 use super::{History, Inbox, Outlook, Placement, Question, part};
 use crate::game::{Effects, Letters, Sight, Stage, guarded};
-use crate::{Ahead, Entity, Game, Rng, Shape, Step, Thought};
+use crate::{Ahead, Entity, Game, Moment, Rng, Shape, Step, Thought};
 
 /// What every shard of an instance reads on one tick.
 pub(crate) struct Turn<'a, G: Game> {
@@ -16,13 +16,14 @@ pub(crate) struct Turn<'a, G: Game> {
     pub history: &'a History<G>,
     pub seed: u64,
     pub tick: u64,
+    pub now: Moment,
 }
 
 impl<G: Game> Turn<'_, G> {
     /// Steps an entity unless it sleeps. If the game panics, all but its changes to memory and record are undone.
     #[inline]
     pub fn take(&self, me: &mut Entity<G>, inbox: &Inbox<G>, effects: &mut Effects<G>) {
-        if self.tick < me.wake_at && !me.mail.is_waiting {
+        if self.tick < me.wake_at && !me.mail.is_waiting && !me.is_alarmed(self.now) {
             return;
         }
         // Publishing will count a reference to the record, and that would wait for its cache line.
@@ -99,10 +100,12 @@ impl<G: Game> Turn<'_, G> {
         }
         let intent = self.intent(me, inbox);
         let (answered, first_job) = (me.take_answered(), effects.jobs.len());
+        let messages = part(&inbox.messages.items, &mail.messages);
+        let with_timers = me.with_due_timers(messages, self.tick, self.now);
         let letters = Letters {
             inputs: if intent.is_some() { intent.as_slice() } else { part(&inbox.inputs.items, &mail.inputs) },
             commands: part(&inbox.commands.items, &mail.commands),
-            messages: part(&inbox.messages.items, &mail.messages),
+            messages: with_timers.as_deref().unwrap_or(messages),
             outcomes,
             answered: &answered,
         };
@@ -115,6 +118,9 @@ impl<G: Game> Turn<'_, G> {
             effects,
             effect_count: 0,
             job_count: me.jobs.len(),
+            now: self.now,
+            timer_count: me.timer_count(),
+            timer_changes: Vec::new(),
             events: std::mem::take(&mut me.events),
             sleep_ticks: 0,
             despawns: false,
@@ -129,6 +135,7 @@ impl<G: Game> Turn<'_, G> {
         assert!(me.id == id, "a step replaced its whole entity: set its fields instead");
         me.events = cx.events;
         me.wake_at = self.tick.saturating_add(cx.sleep_ticks);
+        me.change_timers(cx.timer_changes);
         me.is_despawning = cx.despawns && me.holder.is_none();
         effects.jobs[first_job..].iter().for_each(|(_, task)| me.jobs.push(task.clone()));
         if let Some(holder) = &mut me.holder {

@@ -572,3 +572,21 @@ fn whatever_a_host_sends_nobody_panics_and_its_players_end_up_at_home() {
         assert_unharmed(&mut sim);
     }
 }
+
+#[test]
+fn a_hosted_instance_has_the_nodes_clock_calls_only_from_the_node_and_can_be_recorded() {
+    let mut sim = gathered(settings(1));
+    sim.record();
+    sim.add_host(Some(EntityId(900)));
+    until_hosted(&mut sim, PLAYERS);
+    crate::calls::open_shop(&mut sim, millis(100));
+    sim.command(0, Command::RemindAt(1, sim.date() + secs(2)));
+    sim.command(0, Command::Call(Call::get("shop", "/")));
+    sim.run(secs(4));
+    assert_eq!((crate::timers::rung(sim.me(0)), sim.me(0).memory.answers.len()), (&[1][..], 1));
+    assert_eq!((sim.services.calls.len(), homecomings(&sim)), (1, vec![]));
+    sim.hosts[0].is_dead = true;
+    until_home(&mut sim, secs(2));
+    sim.run(millis(500));
+    sim.check_determinism().unwrap();
+}

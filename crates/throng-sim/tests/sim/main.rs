@@ -2,6 +2,7 @@
 
 extern crate throng_core as throng;
 
+mod calls;
 mod chat;
 mod cluster;
 mod cluster_faults;
@@ -19,8 +20,10 @@ mod meadow;
 mod oversight;
 mod random_faults;
 mod relays;
+mod replays;
 mod sign_outs;
 mod slow_clients;
+mod timers;
 mod transport;
 mod vectors;
 mod views;

@@ -1,6 +1,7 @@
 //! The game under test. Commands can make an avatar do nearly anything.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -92,6 +93,10 @@ pub struct Memory {
     pub letters_heard: BTreeMap<EntityId, Vec<u32>>,
     pub gossip: u64,
     pub arrivals: Vec<String>,
+    pub timer: Option<Timer>,
+    pub answers: Vec<Result<Response, CallError>>,
+    #[serde(skip)]
+    pub unserialised: u16,
 }
 
 const SPOILT: u32 = 1 << 31;
@@ -148,6 +153,22 @@ pub enum Command {
     Dig,
     /// Makes its memory one that no other node can read.
     Spoil,
+    /// Sets so many timers, each for a letter with this number.
+    Remind(u32, Duration, usize),
+    RemindAt(u32, Moment),
+    Cancel,
+    Call(Call),
+    Flout(Flaw),
+}
+
+/// Ways to break determinism.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Flaw {
+    Body,
+    Memory,
+    Message,
+    Spawn,
+    Unserialised,
 }
 
 impl Game for Meadow {
@@ -212,6 +233,7 @@ impl Game for Meadow {
             }
         }
         me.memory.results.extend(cx.outcomes().iter().map(|outcome| outcome.result.is_ok()));
+        me.memory.answers.extend(cx.answers().map(|answer| answer.result));
         match me.body.kind {
             Kind::Person => {
                 me.memory.serials.drain(..me.memory.serials.len().saturating_sub(self.serials_kept));
@@ -221,6 +243,11 @@ impl Game for Meadow {
                 others.into_iter().chain(jumps).for_each(|command| obey(me, cx, command));
             }
             Kind::Sheep if cx.tick() < self.dusk => graze(me, cx),
+            Kind::Chest if cx.messages().iter().any(|&(from, _)| from != me.id()) => {
+                cx.after_ticks(10, Message::Letter(1));
+                cx.at(cx.now() + secs(60), Message::Letter(2));
+                cx.sleep(u64::MAX);
+            }
             _ => cx.sleep(u64::MAX),
         }
     }
@@ -290,6 +317,13 @@ fn obey(me: &mut Entity<Meadow>, cx: &mut Step<Meadow>, command: &Command) {
         Command::ShowToPainted => me.audience = Audience::Chosen,
         Command::Rename(ref name) => me.set_record(name, serde_json::Value::Null),
         Command::Spoil => me.memory.hits = SPOILT,
+        Command::Remind(number, delay, count) => {
+            (0..count).for_each(|_| me.memory.timer = Some(cx.after(delay, Message::Letter(number))));
+        }
+        Command::RemindAt(number, time) => me.memory.timer = Some(cx.at(time, Message::Letter(number))),
+        Command::Cancel => me.memory.timer.into_iter().for_each(|timer| cx.cancel(timer)),
+        Command::Call(ref call) => _ = cx.call(call.clone()),
+        Command::Flout(flaw) => flout(me, cx, flaw),
         Command::Freeze => me.pace = 0,
         Command::Ride(parent) => me.attach(parent, Vec3::new(-2.0, 0.0, 1.0)),
         Command::Count(number) => {
@@ -319,6 +353,24 @@ fn obey(me: &mut Entity<Meadow>, cx: &mut Step<Meadow>, command: &Command) {
             for chest in cx.near(me.position, 60.0).filter(|seen| seen.body.kind == Kind::Chest) {
                 commit(cx, |trade| trade.transfer(chest.id, id, "gold", chest.body.paint.into()).destroy(chest.id));
             }
+        }
+    }
+}
+
+fn flout(me: &mut Entity<Meadow>, cx: &mut Step<Meadow>, flaw: Flaw) {
+    static CALLS: AtomicU32 = AtomicU32::new(1);
+    let stray = CALLS.fetch_add(1, Ordering::Relaxed);
+    match flaw {
+        // Far finer than the field's step on the wire.
+        Flaw::Body => me.body.mood = stray as f32 * 1e-6,
+        Flaw::Memory => me.memory.counted.extend([0, stray]),
+        Flaw::Message => cx.send(EntityId(1), Message::Letter(stray)),
+        Flaw::Spawn => {
+            _ = cx.spawn(creature(Kind::StandingStone, me.position).with_id(EntityId::from_hash(stray.into())))
+        }
+        Flaw::Unserialised => {
+            me.memory.unserialised += 1;
+            me.body.paint = me.memory.unserialised;
         }
     }
 }

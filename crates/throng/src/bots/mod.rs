@@ -76,7 +76,7 @@ fn seconds(text: &str) -> Result<Duration> {
     duration.filter(|duration| !duration.is_zero()).context("it must be a time above 0")
 }
 
-fn fraction(text: &str) -> Result<f64> {
+pub fn fraction(text: &str) -> Result<f64> {
     text.parse().ok().filter(|loss| (0.0..=1.0).contains(loss)).context("it must be from 0 to 1, such as 0.05 for 5%")
 }
 

@@ -116,7 +116,7 @@ impl<G: Launch> Shift<'_, G> {
             let lost = self.hear_node(&events);
             self.hear_players(&mut events);
             thinking.tend(&mut self.host);
-            let (now, out) = (Instant::now(), &mut Transport { server: self.server, links: None });
+            let (now, out) = (Instant::now(), &mut Transport::direct(self.server));
             self.host.poll(now - self.start, out, |packet| self.pool.send(self.link, packet));
             self.server.flush();
             shared.update(|state| (state.status, state.giving) = (Some(self.host.status()), self.host.giving()));
@@ -146,11 +146,7 @@ impl<G: Launch> Shift<'_, G> {
                 Event::Opened { .. } => {}
                 // A malformed packet is as good as lost.
                 Event::Packet { bytes, .. } => {
-                    _ = self.host.handle_node(
-                        began - self.start,
-                        bytes,
-                        &mut Transport { server: self.server, links: None },
-                    );
+                    _ = self.host.handle_node(began - self.start, bytes, &mut Transport::direct(self.server));
                 }
                 Event::Closed { reason, .. } => {
                     return Err(anyhow!("no WebTransport connection to the server: {reason}"));
@@ -174,7 +170,7 @@ impl<G: Launch> Shift<'_, G> {
                         self.host.handle_opened(began - self.start, id);
                     }
                     Event::Packet { id, bytes, .. } => {
-                        let out = &mut Transport { server: self.server, links: None };
+                        let out = &mut Transport::direct(self.server);
                         self.host.handle_packet(began - self.start, id, bytes, out);
                     }
                     Event::Closed { id, .. } => {

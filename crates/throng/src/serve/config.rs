@@ -11,12 +11,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 use throng_lobby::server::{AccountConfig, CertificateFiles, Limits, ZoneConfig};
 
-use super::{cluster, public};
+use super::services::{self, Services};
+use super::{cluster, lag, public};
 use crate::hosting::Policy;
 use crate::hosting::thinking::Terms;
 use crate::process::{LogFormat, LogLevel};
 use crate::world::Layout;
-use crate::{Consistency, Launch, Workload, Zone, node};
+use crate::{Consistency, Launch, Workload, Zone, node, recording};
 
 const THREADS_MAX: u16 = 1024;
 /// Less would not carry one full packet a second.
@@ -39,6 +40,19 @@ pub struct Args {
     /// Be a node of `demo`: share the data folder with the others, and end when standard input does
     #[arg(long, hide = true, requires = "etcd")]
     in_demo: bool,
+    #[command(flatten)]
+    services: services::Flags,
+    #[command(flatten)]
+    testing: Testing,
+}
+
+/// Flags only, so that none is left on in a file that goes live.
+#[derive(clap::Args)]
+pub struct Testing {
+    #[command(flatten)]
+    pub lag: lag::Flags,
+    #[command(flatten)]
+    pub recording: recording::Flags,
 }
 
 /// The settings that are both flags and keys of `[server]`.
@@ -103,6 +117,7 @@ struct File {
     lobby: Lobby,
     accounts: AccountConfig,
     zones: BTreeMap<String, ZoneLimits>,
+    services: BTreeMap<String, services::Config>,
 }
 
 #[derive(Default, Deserialize)]
@@ -162,15 +177,26 @@ pub struct Settings {
     pub transport: throng_net::Options,
     pub lobby: Lobby,
     pub accounts: AccountConfig,
+    pub services: Services,
+    pub testing: Testing,
     zones: BTreeMap<String, ZoneLimits>,
 }
 
 impl Settings {
     pub fn new<G: Launch>(
-        Args { config, server: flags, public: public_flags, cluster: cluster_flags, leave_cluster, in_demo }: Args,
+        Args {
+            config,
+            server: flags,
+            public: public_flags,
+            cluster: cluster_flags,
+            leave_cluster,
+            in_demo,
+            services: service_flags,
+            testing,
+        }: Args,
     ) -> Result<Self> {
         let read = |path: PathBuf| File::read(&path).with_context(|| format!("cannot use {}", path.display()));
-        let File { server, public, cluster, node, hosts, thinking, transport, lobby, accounts, zones } =
+        let File { server, public, cluster, node, hosts, thinking, transport, lobby, accounts, zones, services } =
             config.map(read).transpose()?.unwrap_or_default();
         let threads = flags.threads.or(server.threads).map(NonZeroU16::get);
         ensure!(threads <= Some(THREADS_MAX), "--threads, or server.threads, must be at most {THREADS_MAX}");
@@ -185,6 +211,8 @@ impl Settings {
             listen,
             transport: transport.options(public.front.origins.clone(), threads, cluster.is_none()),
             cluster,
+            services: Services::new(service_flags, services)?,
+            testing,
             leaves_cluster: leave_cluster,
             is_in_demo: in_demo,
             is_seeded: node.seed.is_some(),

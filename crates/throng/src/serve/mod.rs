@@ -5,11 +5,13 @@ mod config;
 mod health;
 mod hosts;
 mod job_threads;
+mod lag;
 mod monitor;
 mod outlets;
 mod page;
 mod public;
 mod schedule;
+mod services;
 mod sockets;
 mod strain;
 mod ticker;
@@ -38,6 +40,7 @@ use ticker::Ticker;
 
 use crate::console::Console;
 use crate::node::Node;
+use crate::recording::Recorder;
 use crate::wire::Schema;
 use crate::{Launch, bots, launch, process};
 
@@ -86,6 +89,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
     let scheme = front.scheme(settings.listen, settings.lobby.certificate.as_ref());
     settings.node.job_threads = settings.threads.try_into()?;
     let job_threads = job_threads::JobThreads::start::<G>(settings.threads, server.waker())?;
+    let mut recorder = None;
     let (node, cluster, member) = match settings.cluster {
         None => {
             if settings.leaves_cluster {
@@ -96,9 +100,12 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
                 "this database is a cluster's, and a server on its own would shut out its nodes: give --etcd to join \
                  them, or stop them all and give --leave-cluster"
             );
-            (Node::new(game, settings.node, store.enlist().await?)?, None, None)
+            let mut node = Node::new(game.clone(), settings.node, store.enlist().await?)?;
+            recorder = Recorder::start(&settings.testing.recording, game, settings.workload, &mut node)?;
+            (node, None, None)
         }
         Some(joining) => {
+            ensure!(settings.testing.recording.record.is_none(), "--record needs a server on its own, not a cluster");
             store.set_clustered(true).await?;
             if !settings.is_seeded {
                 settings.node.layout.seed = cluster::shared_seed(&store, settings.node.layout.seed).await?;
@@ -152,6 +159,9 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         server,
         threads: settings.threads,
         job_threads,
+        services: settings.services,
+        lag: lag::Lag::new(&settings.testing.lag),
+        recorder,
         orders,
         reports,
         store: store.clone(),

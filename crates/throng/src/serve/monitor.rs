@@ -36,6 +36,7 @@ pub struct Vitals {
     pub counters: Counters,
     pub census: Census,
     pub jobs: crate::jobs::Tally,
+    pub calls: super::services::Tally,
     pub keeping: instances::Tally,
     pub ticks_skipped: u64,
     pub ticks_parallel: u64,
@@ -151,6 +152,7 @@ impl Monitor {
             ("hosted_instances", "Instances that run on a host.", keeping.hosted),
             ("hosted_players", "Players in those.", keeping.visitors),
             ("jobs_pending", "Jobs of this node's entities that have not ended.", jobs.pending as usize),
+            ("calls_pending", "Calls to outside services that are under way.", vitals.calls.pending),
             ("store_healthy", "1 unless the last save failed.", self.store.is_healthy().into()),
         ] {
             text.family(name, "gauge", help).sample("", value);
@@ -174,6 +176,8 @@ impl Monitor {
             ("game_faults_total", "Steps and jobs that panicked, and refused spawns.", counters.game_faults),
             ("jobs_finished_total", "Jobs that ended with an output.", jobs.finished),
             ("jobs_failed_total", "Jobs that panicked, found no room or ran out of time.", jobs.failed),
+            ("calls_answered_total", "Calls that got a response, of any status.", vitals.calls.answered),
+            ("calls_failed_total", "Calls that got none.", vitals.calls.failed),
             ("job_retries_total", "Batches of parts that were taken from a silent node.", jobs.retries),
             ("job_parts_total", "Parts of jobs that this node worked out.", jobs.parts),
             ("job_parts_for_others_total", "Those that were for another node.", jobs.parts_for_others),

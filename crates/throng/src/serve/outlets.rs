@@ -1,24 +1,58 @@
 //! Where a node's packets and messages go.
 
+use std::time::Instant;
+
 use throng_cluster::Links;
 use throng_net::Server;
 
+use super::lag::Lag;
 use crate::cluster::NodeId;
 use crate::node::{Connection, Outlet};
+
+/// A packet on a connection or, with `None`, its end.
+pub type Passage = (Connection, Option<Vec<u8>>);
 
 pub struct Transport<'a> {
     pub server: &'a mut Server,
     /// `None` for a server on its own.
     pub links: Option<&'a Links>,
+    pub(super) lag: Option<&'a mut Lag>,
+}
+
+impl<'a> Transport<'a> {
+    /// With no other nodes, and no lag.
+    pub fn direct(server: &'a mut Server) -> Self {
+        Self { server, links: None, lag: None }
+    }
+
+    fn pass(&mut self, (connection, packet): Passage) {
+        match packet {
+            Some(packet) => self.send(connection, &packet),
+            None => self.close(connection),
+        }
+    }
+
+    /// Sends what the lag has held back, as far as it is due.
+    pub(super) fn release(&mut self, now: impl Fn() -> Instant) {
+        while let Some(due) = self.lag.as_mut().and_then(|lag| lag.outbound.poll(now())) {
+            Transport::direct(self.server).pass(due);
+        }
+    }
 }
 
 impl Outlet for Transport<'_> {
     fn send(&mut self, connection: Connection, packet: &[u8]) {
-        self.server.send(connection, packet);
+        match &mut self.lag {
+            None => self.server.send(connection, packet),
+            Some(lag) => lag.outbound.carry(Instant::now(), connection, packet),
+        }
     }
 
     fn close(&mut self, connection: Connection) {
-        self.server.close(connection);
+        match &mut self.lag {
+            None => self.server.close(connection),
+            Some(lag) => lag.outbound.close(Instant::now(), connection),
+        }
     }
 
     fn is_backed_up(&mut self, connection: Connection) -> bool {
@@ -32,8 +66,7 @@ impl Outlet for Transport<'_> {
 
 /// The node's few answers to hellos and goodbyes, held while the transport is reading.
 pub struct Answers<'a> {
-    /// `None` closes a connection.
-    held: Vec<(Connection, Option<Vec<u8>>)>,
+    held: Vec<Passage>,
     links: Option<&'a Links>,
 }
 
@@ -42,13 +75,8 @@ impl<'a> Answers<'a> {
         Self { held: Vec::new(), links }
     }
 
-    pub fn pass_to(self, server: &mut Server) {
-        for (connection, packet) in self.held {
-            match packet {
-                Some(packet) => server.send(connection, &packet),
-                None => server.close(connection),
-            }
-        }
+    pub fn pass_to(self, out: &mut Transport) {
+        self.held.into_iter().for_each(|answer| out.pass(answer));
     }
 }
 

@@ -15,15 +15,18 @@ use tokio::task::JoinHandle;
 use super::cluster::{Cluster, Member};
 use super::hosts::Hosts;
 use super::job_threads::JobThreads;
+use super::lag::{LAG_MAX, Lag};
 use super::monitor::{Monitor, Vitals};
 use super::outlets::{Answers, Transport};
 use super::schedule::Schedule;
+use super::services::Services;
 use super::strain::Strain;
 use crate::admission::{Order, Report};
 use crate::console::{Attendant, Reading};
 use crate::hosting::BAR_TIME;
 use crate::node::{Connection, Ending, Node};
 use crate::process::Throttle;
+use crate::recording::Recorder;
 use crate::{EntityId, Game, Launch};
 
 const TRIP_REPORT_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,6 +47,10 @@ pub struct Ticker<G: Game> {
     pub server: Server,
     pub threads: usize,
     pub job_threads: JobThreads,
+    pub services: Services,
+    /// Both are `None` unless the operator asks for them.
+    pub lag: Option<Lag>,
+    pub recorder: Option<Recorder>,
     pub orders: UnboundedReceiver<Order>,
     pub reports: UnboundedSender<Report>,
     pub store: Store,
@@ -69,7 +76,10 @@ impl<G: Launch> Ticker<G> {
         let _pool = pool.thread_name(|index| format!("tick-{index}")).build()?;
         let outcome = self.live();
         let parting = self.part();
+        Transport { server: &mut self.server, links: None, lag: self.lag.as_mut() }
+            .release(|| Instant::now() + LAG_MAX);
         self.server.shutdown(Instant::now() + FAREWELL_TIME);
+        self.services.settle();
         parting.map(|parting| self.runtime.block_on(parting));
         outcome.map(|()| self.worker.task)
     }
@@ -133,7 +143,7 @@ impl<G: Launch> Ticker<G> {
             vitals.ticks_parallel += u64::from(is_parallel);
             (vitals.ticked_at, vitals.is_ready) = (Some(ended), self.node.is_ready());
             (vitals.counters, vitals.census) = (self.node.counters(), self.node.census());
-            vitals.jobs = self.node.job_tally();
+            (vitals.jobs, vitals.calls) = (self.node.job_tally(), self.services.tally);
             vitals.keeping = self.node.keeping_tally();
             (vitals.is_cut_off, vitals.unsecured) = (self.node.is_cut_off(), self.node.unsecured());
             self.monitor.publish(vitals);
@@ -162,10 +172,11 @@ impl<G: Launch> Ticker<G> {
         let mut worked = Duration::ZERO;
         loop {
             let deadline = self.node.deadline().map_or(schedule.due, |at| schedule.due.min(clock.start + at));
+            let deadline = self.lag.as_ref().and_then(Lag::deadline).map_or(deadline, |at| deadline.min(at));
             let is_due = self.read(clock, deadline) && deadline == schedule.due;
             let began = Instant::now();
             if let Some(member) = &mut self.member {
-                member.deliver(&mut self.node, clock.read(began), &mut self.server)?;
+                member.deliver(&mut self.node, clock.read(began), &mut self.server, &mut self.lag)?;
             }
             self.poll(clock.read(Instant::now()));
             worked += began.elapsed();
@@ -180,7 +191,7 @@ impl<G: Launch> Ticker<G> {
 
     /// Hands the node a batch from players and the lobby, and says whether that was the last before the deadline.
     fn read(&mut self, clock: &mut Clock, deadline: Instant) -> bool {
-        let Self { node, server, orders, member, guests, .. } = self;
+        let Self { node, server, orders, member, guests, lag, .. } = self;
         let mut take_orders = |node: &mut Node<G>, now| {
             while let Ok(order) = orders.try_recv() {
                 node.handle_order(now, order);
@@ -193,6 +204,7 @@ impl<G: Launch> Ticker<G> {
                 node.handle_opened(clock.read(Instant::now()), id);
                 node.handle_address(id, remote.ip());
             }
+            Event::Packet { id, at, bytes } if let Some(lag) = lag => lag.inbound.carry(at, id, bytes),
             Event::Packet { id, at, bytes } => {
                 // The lobby gives the order before it gives the ticket, so the order for this packet is here.
                 let now = clock.read(at);
@@ -201,11 +213,20 @@ impl<G: Launch> Ticker<G> {
             }
             Event::Closed { id, .. } => {
                 guests.connections.remove(&id);
-                node.handle_closed(clock.read(Instant::now()), id);
+                match lag {
+                    None => node.handle_closed(clock.read(Instant::now()), id),
+                    Some(lag) => lag.inbound.close(Instant::now(), id),
+                }
             }
         });
         take_orders(node, clock.read(Instant::now()));
-        answers.pass_to(server);
+        while let Some((id, packet)) = lag.as_mut().and_then(|lag| lag.inbound.poll(Instant::now())) {
+            match packet {
+                Some(packet) => node.handle_packet(clock.read(Instant::now()), id, &packet, &mut answers),
+                None => node.handle_closed(clock.read(Instant::now()), id),
+            }
+        }
+        answers.pass_to(&mut Transport { server, links: None, lag: lag.as_mut() });
         is_last
     }
 
@@ -213,13 +234,17 @@ impl<G: Launch> Ticker<G> {
         while let Ok(reply) = self.worker.replies.try_recv() {
             self.node.handle_reply(reply);
         }
-        let out = &mut Transport { server: &mut self.server, links: self.member.as_ref().map(|member| &member.links) };
+        self.services.finish(&mut self.node);
+        self.node.set_time(SystemTime::now().into());
+        let links = self.member.as_ref().map(|member| &member.links);
+        let out = &mut Transport { server: &mut self.server, links, lag: self.lag.as_mut() };
         if self.monitor.is_draining() {
             self.node.drain(now, out);
         }
         self.node.tick(now, is_parallel, out);
         self.hosts.iter_mut().for_each(|hosts| hosts.tend(now, &mut self.node, &mut self.server));
         self.poll(now);
+        self.recorder.iter_mut().for_each(|recorder| recorder.tend(&mut self.node));
         anyhow::ensure!(!self.worker.requests.is_closed(), "the store's worker has ended, so nothing can be saved");
         Ok(())
     }
@@ -228,8 +253,11 @@ impl<G: Launch> Ticker<G> {
     fn poll(&mut self, now: Duration) {
         let links = self.member.as_ref().map(|member| &member.links);
         self.job_threads.finish(&mut self.node);
-        self.node.poll(now, &mut Transport { server: &mut self.server, links });
+        let out = &mut Transport { server: &mut self.server, links, lag: self.lag.as_mut() };
+        self.node.poll(now, out);
+        out.release(Instant::now);
         self.job_threads.begin(&mut self.node);
+        self.services.begin(&mut self.node, &self.runtime);
         self.server.flush();
         self.member.iter().for_each(|member| member.propose(&mut self.node));
         while let Some(request) = self.node.poll_request() {

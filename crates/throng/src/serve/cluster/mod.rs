@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 pub use config::{Flags, Settings};
 
+use super::lag::Lag;
 use super::outlets::Transport;
 use crate::Game;
 use crate::cluster::{NodeId, Profile, Table};
@@ -123,7 +124,13 @@ pub struct Member {
 
 impl Member {
     /// Hands the node what has come from etcd and from the other nodes.
-    pub fn deliver<G: Game>(&mut self, node: &mut Node<G>, now: Duration, server: &mut Server) -> Result<()> {
+    pub fn deliver<G: Game>(
+        &mut self,
+        node: &mut Node<G>,
+        now: Duration,
+        server: &mut Server,
+        lag: &mut Option<Lag>,
+    ) -> Result<()> {
         if let Some(table) = self.membership.poll_table() {
             if table.order() >= self.table.order() {
                 self.links.set_table(&table);
@@ -142,7 +149,8 @@ impl Member {
         }
         node.set_lease_held(self.membership.is_in_touch());
         while let Some(message) = self.links.receive() {
-            node.handle_peer(now, message.from, &message.bytes, &mut Transport { server, links: Some(&self.links) });
+            let out = &mut Transport { server, links: Some(&self.links), lag: lag.as_mut() };
+            node.handle_peer(now, message.from, &message.bytes, out);
         }
         ensure!(!self.links.has_wrong_secret(), "the cluster refuses this node: its THRONG_CLUSTER_SECRET differs");
         Ok(())

@@ -1,0 +1,194 @@
+//! Runs a recording again, and compares every entity on every tick.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use throng_wire::EntityId;
+
+use super::difference::{self, Difference};
+use super::tape::{Causes, Cell, Opening, Portrait, mask};
+use super::{Frame, Layout, Placement, Scene, Take, World};
+use crate::admission::Instance;
+use crate::cluster::peer::{decode, encode};
+use crate::game::Stage;
+use crate::node::Fault;
+use crate::{Consistency, Entity, Game, ZoneError};
+
+const DIFFERENCES_SHOWN_MAX: usize = 6;
+
+/// Where a replay first left the course of its recording.
+///
+/// Until that tick every entity was the same, and on it this one was handed the same. So the cause is in its own step.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Divergence {
+    /// Where.
+    pub instance: Instance,
+    /// When.
+    pub tick: u64,
+    /// Of the entities that differed, the one with the least id.
+    pub entity: EntityId,
+    /// Its name and its body in the recording, to know it by.
+    pub description: String,
+    /// How it differed. There is at least one.
+    pub differences: Vec<Difference>,
+}
+
+impl fmt::Display for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { instance, tick, entity, description, differences } = self;
+        write!(f, "entity {entity} in {instance} diverged on tick {tick}:")?;
+        for Difference { field, was, is } in differences.iter().take(DIFFERENCES_SHOWN_MAX) {
+            write!(f, "\n  {field}: recorded {was}, replayed {is}")?;
+        }
+        write!(f, "\nIt is {description}")
+    }
+}
+
+/// Why a replay cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReplayError {
+    /// A clip is not one of this game's, or the first of its instance is missing.
+    #[error("a tick cannot be read, so the game's types are not those that were recorded")]
+    Unreadable,
+    /// The game took another course.
+    #[error(transparent)]
+    Diverged(Box<Divergence>),
+}
+
+/// One tick of one instance, which came out as it was recorded.
+#[derive(Clone, Debug)]
+pub struct Replayed {
+    /// Where.
+    pub instance: Instance,
+    /// When.
+    pub tick: u64,
+    /// What went wrong in game code.
+    pub faults: Vec<Fault>,
+    /// What it changed of [`Replay::watched`].
+    pub changes: Vec<Difference>,
+}
+
+struct Rerun<G: Game> {
+    world: World<G>,
+    /// Each entity as the recording has it.
+    recorded: FxHashMap<EntityId, Portrait>,
+}
+
+/// Runs the clips of [`Node::poll_clip`](crate::node::Node::poll_clip) again, on another number of shards. Nothing
+/// leaves it: the store's answers, jobs' outputs and services' responses all come from the recording.
+pub struct Replay<G: Game> {
+    /// An entity whose changes to report.
+    pub watched: Option<EntityId>,
+    /// Whether each entity's memory is serialised and read back after each step, as when it crosses to another node.
+    pub hands_over: bool,
+    game: Arc<G>,
+    stages: Vec<Arc<Stage>>,
+    reruns: BTreeMap<Instance, Rerun<G>>,
+}
+
+impl<G: Game> Replay<G> {
+    /// One that is ready for a recording's first clip.
+    pub fn new(game: Arc<G>) -> Result<Self, ZoneError> {
+        let stages = Stage::all(&*game, Consistency::Rings)?;
+        Ok(Self { watched: None, hands_over: false, game, stages, reruns: BTreeMap::new() })
+    }
+
+    /// Differs between builds that might misread each other's recordings.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        Stage::node_fingerprint::<G>(&self.stages)
+    }
+
+    /// Runs the next clip.
+    pub fn play(&mut self, clip: &[u8]) -> Result<Replayed, ReplayError> {
+        let (instance, take) = decode::<(Instance, Take)>(clip).ok_or(ReplayError::Unreadable)?;
+        let mut causes = decode::<Causes<G>>(&take.causes).ok_or(ReplayError::Unreadable)?;
+        if let Some(opening) = causes.opening.take() {
+            let world = self.open(&instance, opening).ok_or(ReplayError::Unreadable)?;
+            self.reruns.insert(instance.clone(), Rerun { world, recorded: FxHashMap::default() });
+        }
+        let (tick, rerun) = (causes.tick, self.reruns.get_mut(&instance));
+        let rerun = rerun.filter(|rerun| rerun.world.scene().tick < tick).ok_or(ReplayError::Unreadable)?;
+        let watched = self.watched.map(|id| (id, rerun.portrait(id).to_vec()));
+        let (changed, faults) = rerun.run(causes, take);
+
+        for entity in changed {
+            let recorded = rerun.recorded.get(&entity).map_or(&[][..], |portrait| portrait);
+            let mut differences = difference::between::<G>([recorded, rerun.portrait(entity)]);
+            if let Some(me) = rerun.world.entity_mut(entity).filter(|_| self.hands_over) {
+                match decode(&encode(&me.memory)) {
+                    Some(memory) => me.memory = memory,
+                    None => differences.push(Difference::unreadable()),
+                }
+            }
+            if !differences.is_empty() {
+                let description = describe(decode::<(Entity<G>, super::tape::Deeds)>(recorded).map(|(me, _)| me));
+                return Err(ReplayError::Diverged(
+                    Divergence { instance, tick, entity, description, differences }.into(),
+                ));
+            }
+        }
+        let changes = watched.map(|(id, before)| difference::between::<G>([&before, rerun.portrait(id)]));
+        // An entity that does not sleep has its next tick there.
+        let changes = changes.into_iter().flatten().filter(|change| change.field != "sleep").collect();
+        let fault = |(entity, message)| Fault { instance: instance.clone(), entity, tick, message };
+        Ok(Replayed { faults: faults.into_iter().map(fault).collect(), instance, tick, changes })
+    }
+
+    fn open(&self, instance: &Instance, Opening { shards, entities, scenes }: Opening<G>) -> Option<World<G>> {
+        let stage = self.stages.iter().find(|stage| stage.zone.name == instance.zone)?;
+        let layout = Layout { shards: if shards > 1 { 1 } else { Layout::default().shards }, ..Layout::default() };
+        let mut world = World::on_stage(self.game.clone(), stage.clone(), layout);
+        let cells = scenes.iter().flat_map(|(_, cells)| cells).map(|&(cell, _)| cell);
+        let is_inside = cells.chain(entities.iter().map(|it| it.cell)).all(|cell| (cell as usize) < stage.grid.len());
+        (is_inside && !scenes.is_empty() && entities.into_iter().all(|entity| world.import(entity))).then_some(())?;
+        world.history.scenes = scenes.into_iter().map(|(tick, cells)| scene(tick, cells, &world.placement)).collect();
+        world.start_tape();
+        Some(world)
+    }
+}
+
+fn describe<G: Game>(recorded: Option<Entity<G>>) -> String {
+    match recorded {
+        Some(me) if me.name().is_empty() => format!("{:?}", me.body),
+        Some(me) => format!("{:?}, {:?}", me.name(), me.body),
+        None => "not in the recording".to_owned(),
+    }
+}
+
+/// As much of a past tick as steps can read.
+fn scene<G: Game>(tick: u64, cells: Vec<Cell<G>>, placement: &Arc<Placement>) -> Arc<Scene<G>> {
+    let mut frames: Vec<Option<Frame<G>>> = (0..placement.shards()).map(|_| None).collect();
+    for (cell, bodies) in cells {
+        let frame = frames[placement.owner(cell)].get_or_insert_default();
+        let start = frame.bodies.len() as u32;
+        frame.bodies.extend(bodies);
+        frame.cells.insert(cell, start..frame.bodies.len() as u32);
+    }
+    let frames = frames.into_iter().map(|frame| frame.map(Arc::new)).collect();
+    Arc::new(Scene { tick, placement: placement.clone(), frames, ghosts: None })
+}
+
+impl<G: Game> Rerun<G> {
+    /// An entity as the replay has it.
+    fn portrait(&self, id: EntityId) -> &[u8] {
+        self.world.tape.as_ref().and_then(|tape| tape.portraits.get(&id)).map_or(&[], |portrait| portrait)
+    }
+
+    /// Runs a tick. Returns the entities that it changed here or in the recording, and its faults.
+    fn run(&mut self, causes: Causes<G>, take: Take) -> (BTreeSet<EntityId>, Vec<(EntityId, String)>) {
+        let world = &mut self.world;
+        (world.seed, world.now) = (causes.seed, causes.now);
+        world.router.delayed.iter_mut().for_each(Vec::clear);
+        causes.cues.into_iter().for_each(|cue| world.follow(cue));
+        causes.inputs.into_iter().for_each(|(avatar, input)| world.input(avatar, input));
+        let output = world.run(causes.tick, false);
+        for (id, masked) in &take.changes {
+            let before = self.recorded.remove(id).unwrap_or_default();
+            self.recorded.extend((!masked.is_empty()).then(|| (*id, mask(masked, &before))));
+        }
+        let changes = take.changes.iter().chain(output.take.iter().flat_map(|take| &take.changes));
+        (changes.map(|&(id, _)| id).collect(), output.faults)
+    }
+}
