@@ -43,10 +43,16 @@ export function run(t, ...command) {
 }
 
 /** Runs `throng serve` on loopback until the test ends. */
-export async function serve(t, ...options) {
+export const serve = (t, ...options) => serveGame(t, THRONG, ...options);
+
+/** The path of another game's binary, which is built beside `throng`. */
+export const beside = (name) => join(THRONG, "..", name);
+
+/** Runs any game's `serve`. */
+export async function serveGame(t, program, ...options) {
   const data = await mkdtemp(join(tmpdir(), "throng-arena-"));
   const address = `127.0.0.1:${await freePort()}`;
-  const server = spawn(THRONG, ["serve", "--listen", address, "--data", data, ...options], {
+  const server = spawn(program, ["serve", "--listen", address, "--data", data, ...options], {
     env: ENV,
     stdio: ["ignore", "ignore", "pipe"],
   });

@@ -1,0 +1,5 @@
+//! The `vale` command.
+
+fn main() -> std::process::ExitCode {
+    throng_vale::main()
+}
