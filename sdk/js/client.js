@@ -6,11 +6,13 @@ import { LobbyError } from "./lobby.js";
 import { Protocol } from "./protocol.js";
 import { Rides } from "./rides.js";
 import { Roster } from "./roster.js";
+import { Social } from "./social.js";
 import { fromHex, openTransport } from "./transport.js";
 
 /** @import { Lobby } from "./lobby.js" */
 /** @import { Solid } from "./mover.js" */
 /** @import { Play, Predict, Welcome } from "./play.js" */
+/** @import { ChatLine, Contacts, Friend } from "./social.js" */
 /** @import { Transport, TransportName } from "./transport.js" */
 /** @import { Body, Controls, Game, Schema } from "./types.js" */
 /** @import { Visit } from "./visit.js" */
@@ -42,8 +44,17 @@ import { fromHex, openTransport } from "./transport.js";
  * @property {(text: string) => void} announcement From the operator. Show it as text.
  * @property {(items: Record<string, number>) => void} inventory
  * @property {(reason: string) => void} rejected A command was not understood.
+ * @property {(line: ChatLine) => void} chat Its text is plain, and must never be shown as markup.
+ * @property {(contacts: Contacts) => void} contacts `social.contacts` changed.
+ * @property {(friend: Friend) => void} presence A friend came, went or changed zone.
+ * @property {(cause: string) => void} refused A line was not said.
  */
-/** @typedef {{ zone?: string, party?: string }} Destination */
+/**
+ * @typedef {object} Destination
+ * @property {string} [zone]
+ * @property {string} [party] The code of a party to join first.
+ * @property {boolean} [follow] Whether to go to the zone of the party's leader.
+ */
 /** @typedef {{ server: URL, ticket: Uint8Array, certificate_hashes: string[], zone?: string }} Pass A ticket, and where it is good. */
 
 const POLL_MS = 10;
@@ -73,6 +84,8 @@ export class Client {
   #lobby;
   /** @type {URL[]} The nodes that it knows of. The one whose lobby to ask comes first. */
   #servers;
+  /** @type {URL | undefined} The node of the latest connection. */
+  #server;
   /** Takes the seat to the spare edge, while there is a connection to leave. */
   #move = () => {};
   #isMoving = false;
@@ -105,6 +118,12 @@ export class Client {
   #relayedPackets = 0;
   /** @type {() => Controls<G>} Called about once a tick. */
   input = () => ({});
+  /** Chat, friends, the party and leaderboards. */
+  social = new Social({
+    send: (request) => this.#protocol.talk.send(request),
+    request: (route, body) => this.#lobby.request(route, body, this.#transport ? this.#server : undefined),
+    emit: (name, value) => this.#emit(name, value),
+  });
   /** @type {Status} */
   status = { state: "closed" };
   /** Of the last second. `rttMs` runs from an input to the snapshot that shows it, so it includes the wait for a tick. */
@@ -228,7 +247,7 @@ export class Client {
       try {
         const pass = spare ?? (await this.#queue(turn, destination, here));
         here ||= !spare;
-        if (pass) return await this.#connect(turn, pass, destination, arrived);
+        if (pass) return await this.#connect(turn, pass, arrived);
       } catch (error) {
         this.#servers.push(...this.#servers.splice(0, 1));
         if ((error instanceof LobbyError || error instanceof JoinError) && !error.isPassing) throw error;
@@ -281,10 +300,9 @@ export class Client {
    * Plays on a new connection. Resolves once the avatar is there, and rejects if the connection ends before.
    * @param {number} turn
    * @param {Pass} pass
-   * @param {Destination} destination
    * @param {(() => void) | null} arrived
    */
-  async #connect(turn, { server, ticket, zone, certificate_hashes }, { party }, arrived) {
+  async #connect(turn, { server, ticket, zone, certificate_hashes }, arrived) {
     /** @type {Transport | null} */
     let transport = null;
     const isCurrent = () => transport !== null && transport === this.#transport;
@@ -298,8 +316,8 @@ export class Client {
     if (transport.name === "websocket" && !avoidsUdp) this.#fellBackAt = performance.now();
     const isMove = !arrived && this.#transport !== null;
     this.#hangUp();
-    this.#transport = transport;
-    this.#move = () => void this.#moveEdge(turn, { zone, party });
+    [this.#transport, this.#server] = [transport, server];
+    this.#move = () => void this.#moveEdge(turn, { zone });
     this.stats.transport = transport.name;
     this.#protocol.connect(seconds(), ticket);
     if (!isMove) this.#report({ state: arrived ? "connecting" : "resuming" });
@@ -321,7 +339,7 @@ export class Client {
           if (!parting.isPassing && arrived && !hasPlayed) reject(new JoinError(parting.reason));
           else if (!parting.isPassing) resolve(this.#close(parting.reason));
           else if (!hasPlayed) reject(new Error(parting.reason));
-          else if (!this.#isMoving) this.#resume({ zone, party });
+          else if (!this.#isMoving) this.#resume({ zone });
         }),
         POLL_MS,
       );
@@ -338,7 +356,7 @@ export class Client {
     const spare = turn === this.#turn && !this.#isMoving && this.#takeSpare(destination);
     if (!spare) return;
     this.#isMoving = true;
-    await this.#connect(turn, spare, destination, null).catch(() => {});
+    await this.#connect(turn, spare, null).catch(() => {});
     this.#isMoving = false;
     if (turn === this.#turn && !this.#transport) this.#resume(destination);
   }
@@ -387,6 +405,8 @@ export class Client {
    */
   #route(now, packet, node) {
     const { visit, play } = this.#protocol, asides = visit && this.#protocol.pollAsides(now, visit);
+    const talk = this.#protocol.talk.pollTransmit(now);
+    if (talk) node.send(talk);
     const toHost = visit?.isAway ? packet : asides?.toHost;
     if (toHost) this.#host?.transport?.send(toHost);
     for (const aside of asides?.toNode ?? []) node.send(aside);
@@ -454,6 +474,7 @@ export class Client {
   #message(kind, content) {
     if (kind === "travel") this.join({ zone: content }).catch((error) => this.#emit("rejected", error.message));
     else if (kind === "relay") this.#rides.accept(content, this.#transport?.name === "webtransport" && !this.#protocol.visit?.isAway);
+    else if (kind === "social") this.social.hear(content);
     else if (kind === "move") this.#move();
     else if (kind !== "welcome") this.#emit(kind, content);
   }

@@ -117,6 +117,16 @@ export class Lobby {
   }
 
   /**
+   * Calls any route under `/api/`, with the player's token.
+   * @param {string} route
+   * @param {object} [body] Makes it a POST.
+   * @param {URL} [server] Another node of the same cluster.
+   */
+  request(route, body, server) {
+    return this.#request(route, body, server);
+  }
+
+  /**
    * Makes an account, and signs in to it.
    * @param {string} name
    * @param {string} password
@@ -240,7 +250,7 @@ export class Lobby {
 
   /**
    * Asks for a ticket. `Client.join` does this.
-   * @param {{ zone?: string, party?: string, rtt_ms?: number, here?: boolean }} where
+   * @param {{ zone?: string, party?: string, follow?: boolean, rtt_ms?: number, here?: boolean }} where
    * @param {URL} [server] Another node of the same cluster.
    * @returns {Promise<Admitted | { queued: number }>}
    */

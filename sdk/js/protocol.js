@@ -5,6 +5,7 @@ import { fingerprint } from "./fingerprint.js";
 import { CLOSE, INPUTS_PENDING_MAX, KIND_BITS, Line, NUDGE, OPEN, PLAY, SESSION_BITS, hello } from "./line.js";
 import { PAUSE_MS_MAX } from "./patience.js";
 import { COUNTER_BITS, Play } from "./play.js";
+import { TALK, Talk } from "./talk.js";
 import { Stream, readSegment } from "./stream.js";
 import { Visit } from "./visit.js";
 
@@ -50,6 +51,7 @@ const FAREWELLS = [
 class Session {
   id = 0;
   stream = new Stream();
+  talk = new Talk();
   /** @type {Input[]} The inputs that the server has not applied. */
   pending = [];
   applied = 0;
@@ -120,6 +122,11 @@ export class Protocol {
     return this.#line.newest;
   }
 
+  /** The stream for chat, friends and parties. While seated, the driver sends its packets straight to the node. */
+  get talk() {
+    return this.#session.talk;
+  }
+
   /** The visit to a host that the node has begun, if any. The driver keeps a connection there while it `isOpen`. */
   get visit() {
     return this.#session.visit;
@@ -154,7 +161,8 @@ export class Protocol {
     if (this.parting) return;
     const reader = new Reader(packet), kind = reader.fixed(KIND_BITS);
     this.totals.bytes += packet.length;
-    if (kind === PLAY && !this.#ticket) this.#readSnapshot(now, reader);
+    if (packet[0] === TALK && !this.#ticket) for (const news of this.talk.handlePacket(now, packet)) this.#onMessage("social", news);
+    else if (kind === PLAY && !this.#ticket) this.#readSnapshot(now, reader);
     else if (kind === OPEN && this.#ticket) this.#accept(now, reader.fixed(SESSION_BITS));
     else if (kind === CLOSE) {
       this.parting = FAREWELLS[reader.fixed(6)] ?? LOST;

@@ -443,3 +443,45 @@ fn edits_kicks_bans_and_deletion_reach_a_player_on_another_node() {
         crate::accounts::reach_a_player(players, others, || cluster.total("throng_entities"));
     }
 }
+
+#[test]
+#[ignore = "needs etcd and PostgreSQL's programs"]
+fn chat_friends_parties_and_mutes_span_nodes_and_outlast_the_loss_of_one() {
+    use throng::social::{Change, Channel};
+
+    use crate::social::{ANN, BOB, CAT, Trio, name, whisper};
+
+    let mut cluster = Cluster::start(3);
+    let mut trio = Trio::enter([0, 1, 2].map(|node| &*cluster.nodes[node].url));
+    // By then each seat has followed its avatar, and no line is caught in a move.
+    let settle = |trio: &mut Trio| {
+        let until = Instant::now() + Duration::from_secs(2);
+        let is_ready =
+            |trio: &Trio, player| trio.place(player).is_some() && trio.players.client(player).spare().is_some();
+        trio.until(|trio| Instant::now() > until && (0..3).all(|player| is_ready(trio, player)));
+    };
+    settle(&mut trio);
+    trio.change(ANN, Change::AskFriend { name: name(BOB) }, BOB);
+    trio.change(BOB, Change::AcceptFriend { name: name(ANN) }, ANN);
+    trio.change(ANN, Change::Invite { name: name(BOB) }, BOB);
+    trio.change(BOB, Change::AcceptInvitation { name: name(ANN) }, ANN);
+    trio.change(CAT, Change::Mute { name: name(ANN) }, CAT);
+    trio.silence(BOB, 600);
+
+    let busiest = (0..3).max_by_key(|&node| cluster.nodes[node].metric("throng_players") as u32).unwrap();
+    drop(cluster.nodes.remove(busiest));
+    trio.until(|_| cluster.is_whole() && cluster.total("throng_players") == 3);
+    settle(&mut trio);
+    trio.say(BOB, Channel::Party, "still muted", "muted for another");
+    trio.say(ANN, Channel::Party, "to the party", "to the party");
+    trio.say(ANN, Channel::Zone, "to all but Cat", "to all but Cat");
+    trio.say(CAT, whisper(BOB), "to Bob", "to Bob");
+    assert_eq!(trio.heard(BOB, "to Bob")[1..], ["to the party", "to all but Cat", "to Bob"]);
+    assert_eq!(trio.heard(CAT, "to Bob"), ["to Bob"]);
+
+    trio.until(|trio| trio.contacts(ANN).friends[0].zone.is_some());
+    let kick =
+        cluster.nodes[0].request("POST /api/admin/players/2/kick", &format!("authorization: Bearer {ADMIN}\r\n"));
+    assert!(kick.starts_with("HTTP/1.1 200"), "{kick}");
+    trio.until(|trio| trio.contacts(ANN).friends[0].zone.is_none());
+}

@@ -17,4 +17,5 @@ mod playing;
 mod proxy;
 mod replaying;
 mod rig;
+mod social;
 mod thinking;

@@ -77,9 +77,15 @@ impl<G: Game> Players<G> {
 
     pub(crate) fn answered(&mut self, number: usize, wish: Join, joined: Result<Joined, Error>, now: Duration) {
         let player = &mut self.players[number];
+        let is_stale = wish != player.wish;
+        if let (Ok(Joined::Admitted(admitted)), false) = (&joined, is_stale) {
+            // The lobby knows the party from now on, and its code would undo a kick.
+            let zone = if wish.follow { Some(admitted.zone.clone()) } else { wish.zone };
+            player.wish = Join { zone, party: None, follow: false, ..wish };
+        }
         match joined {
             _ if !matches!(player.errand, Errand::Asking) => {}
-            _ if wish != player.wish => self.ask(number),
+            _ if is_stale => self.ask(number),
             Ok(Joined::Admitted(Admitted { url: Some(url), ticket, zone, certificate_hashes, .. })) => {
                 player.stage = Stage::Joining;
                 let certificate_hashes = certificate_hashes.iter().map(|hash| hex::encode(hash.0)).collect();
@@ -165,7 +171,7 @@ impl<G: Game> Players<G> {
         player.lobbies.push_front(pass.remote);
         // From here on the lobby knows where the player is, unless it has wished for another zone meanwhile.
         player.wish.zone.take_if(|zone| Some(zone.trim()) == pass.zone.as_deref() || zone.trim().is_empty());
-        if player.wish.zone.is_some() {
+        if player.wish.zone.is_some() || player.wish.party.is_some() || player.wish.follow {
             player.errand = Errand::AskAt(now);
         }
     }

@@ -26,6 +26,7 @@ async fn round() -> [Duration; 4] {
         accounts: Default::default(),
         admin_token: "admin".into(),
         limits: Limits::default(),
+        social: Default::default(),
         rules_file: None,
         certificate: None,
         front: Default::default(),

@@ -3,12 +3,16 @@
 mod accounts;
 mod players;
 
+mod social;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use accounts::*;
 pub use players::*;
+
+pub use social::*;
 
 use crate::Fingerprint;
 
@@ -90,8 +94,11 @@ pub struct Population {
 pub struct Join {
     /// By default the zone that the player is seated in, or else was last saved in, or else the first.
     pub zone: Option<String>,
-    /// Players who give the same code, of up to 64 bytes, are kept together.
+    /// The code of a party to join first, which is made if there is none. A party's members share an instance.
     pub party: Option<String>,
+    /// Whether to go to the zone of the party's leader instead, if they have a seat.
+    #[serde(default)]
+    pub follow: bool,
     /// The player's round trip to the server, in milliseconds.
     pub rtt_ms: Option<f64>,
     /// Whether to connect to the node that is asked, as after failing to reach another.

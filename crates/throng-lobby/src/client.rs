@@ -1,6 +1,7 @@
 //! A client of the lobby, for native players and bots.
 
 mod accounts;
+mod social;
 mod trust;
 
 use std::net::IpAddr;

@@ -12,6 +12,7 @@ mod failure;
 mod front;
 mod hosts;
 mod issuers;
+mod leaderboards;
 mod names;
 mod own_account;
 mod passwords;
@@ -20,6 +21,7 @@ mod proxies;
 mod rates;
 mod routes;
 mod sign_in;
+mod social;
 mod tls;
 mod upkeep;
 mod watch;
@@ -43,6 +45,7 @@ pub use config::{CertificateFiles, Config, Limits, Rate, ZoneConfig};
 pub use front::Front;
 pub use issuers::Algorithm;
 pub use proxies::{Network, Proxies, is_private};
+pub use social::{ChatFilter, SocialRules};
 
 use crate::Fingerprint;
 
@@ -97,6 +100,7 @@ struct Shared {
     passwords: passwords::Passwords,
     issuers: issuers::Issuers,
     desk: desk::Desk,
+    switchboard: UnboundedSender<social::Event>,
     certificate_hashes: Box<dyn Fn() -> Vec<[u8; 32]> + Send + Sync>,
     orders: UnboundedSender<Order>,
     allows_hosts: AtomicBool,
@@ -128,6 +132,8 @@ impl Lobby {
             None if config.front.scheme(address, None) == "http" => None,
             None => Some(tls::Certificate::generated(&store, &config.game).await?),
         };
+        leaderboards::start(&config, &store, &mut tasks).await?;
+        let (switchboard, events) = tokio::sync::mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             store,
             rates: rates::Rates::new(),
@@ -135,7 +141,9 @@ impl Lobby {
             issuers: issuers::Issuers::start(&config.accounts.issuers, &mut tasks).await?,
             orders: node.orders.clone(),
             allows_hosts: AtomicBool::new(false),
-            desk: desk::Desk::start(&config, (node.orders, node.wake), node.reports, &mut tasks).await?,
+            desk: desk::Desk::start(&config, (node.orders, node.wake), node.reports, switchboard.clone(), &mut tasks)
+                .await?,
+            switchboard,
             certificate_hashes: node.certificate_hashes,
             draining: AtomicBool::new(false),
             node_is_ready: AtomicBool::new(true),
@@ -143,6 +151,7 @@ impl Lobby {
         });
         tasks.spawn(upkeep::follow(shared.clone()));
         tasks.spawn(upkeep::expire_accounts(shared.clone()));
+        tasks.spawn(social::Switchboard::run(shared.clone(), events));
         let routes = routes::all(&shared, node.public_routes, node.admin_routes);
         let (stop, stopped) = tokio::sync::watch::channel(false);
         let tls = certificate.clone().map(tls::acceptor);

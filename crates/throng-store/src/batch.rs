@@ -9,6 +9,7 @@ use throng_core::admission::Instance;
 use throng_core::storage::{Holders, Inventory, Refusal, Reply, Request, Saved, StoredAvatar, Transaction};
 
 use crate::bodies::{self, Body};
+use crate::scores::{self, Board};
 use crate::sql::Db;
 use crate::{Error, fences, unix_ms};
 
@@ -17,7 +18,12 @@ pub(crate) fn goes_alone(request: &Request) -> bool {
     matches!(request, Request::Open(_) | Request::Revoke(_))
 }
 
-pub(crate) async fn carry_out(db: &mut Db, generation: u64, requests: &[Request]) -> Result<Vec<Reply>, Error> {
+pub(crate) async fn carry_out(
+    db: &mut Db,
+    generation: u64,
+    boards: &[Board],
+    requests: &[Request],
+) -> Result<Vec<Reply>, Error> {
     let mut batch = Batch::read(db, generation, requests).await?;
     let mut replies = Vec::with_capacity(requests.len());
     for request in requests {
@@ -38,7 +44,9 @@ pub(crate) async fn carry_out(db: &mut Db, generation: u64, requests: &[Request]
             }
         });
     }
-    batch.write(db).await?;
+    let bodies = batch.write(db).await?;
+    // Last, since it locks rows that every node needs.
+    scores::enter(db, boards, &bodies::with_new_fields(&bodies)).await?;
     Ok(replies)
 }
 
@@ -151,7 +159,8 @@ impl Batch {
         Ok(Ok(asked.answer(after)))
     }
 
-    async fn write(mut self, db: &mut Db) -> Result<(), Error> {
+    /// Gives back the bodies.
+    async fn write(mut self, db: &mut Db) -> Result<BTreeMap<EntityId, Body>, Error> {
         let destroy = "DELETE FROM bodies WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM jsonb_each($1))";
         db.execute_for(destroy, &self.destroyed).await?;
         bodies::write(db, &self.bodies).await?;
@@ -165,6 +174,7 @@ impl Batch {
         let remember = "INSERT INTO transactions (id, committed_at)
                         SELECT CAST(value ->> 0 AS BIGINT), CAST(value ->> 1 AS BIGINT) FROM jsonb_each($1)";
         let now = unix_ms(SystemTime::now());
-        db.execute_for(remember, &Vec::from_iter(self.newly_committed.iter().map(|id| (id, now)))).await
+        db.execute_for(remember, &Vec::from_iter(self.newly_committed.iter().map(|id| (id, now)))).await?;
+        Ok(self.bodies)
     }
 }

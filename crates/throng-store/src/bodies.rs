@@ -35,6 +35,9 @@ pub(crate) struct Body {
     played_at: i64,
     #[serde(skip)]
     pub is_changed: bool,
+    /// Whether a leaderboard may be behind its fields.
+    #[serde(skip)]
+    has_new_fields: bool,
     /// Whether it has no row yet.
     #[serde(skip)]
     pub is_new: bool,
@@ -62,7 +65,9 @@ impl Body {
         // SQLite's json_patch would drop nulls and blend an enum's old variant with its new one.
         let mut fields: Fields = serde_json::from_str(&self.fields)?;
         fields.extend(fields_of(saved));
-        self.fields = serde_json::to_string(&fields)?;
+        let fields = serde_json::to_string(&fields)?;
+        self.has_new_fields |= fields != self.fields;
+        self.fields = fields;
         if !is_in_zone {
             self.zone = Some(instance.zone.clone());
         }
@@ -73,7 +78,7 @@ impl Body {
 
     /// Sets the fields that an operator has edited.
     pub fn patch(&mut self, fields: &str) -> Result<(), Error> {
-        (self.fields, self.is_changed) = (merge(&self.fields, fields)?, true);
+        (self.fields, self.is_changed, self.has_new_fields) = (merge(&self.fields, fields)?, true, true);
         Ok(())
     }
 
@@ -84,6 +89,8 @@ impl Body {
 
     pub fn set_claim(&mut self, generation: u64, claim: Option<u64>) {
         (self.claim_generation, self.claim) = (generation as i64, claim.map(|claim| claim as i64));
+        // A node of an older release may have saved it without keeping a new board.
+        self.has_new_fields = true;
         (self.played_at, self.is_changed) = (unix_ms(SystemTime::now()), true);
     }
 
@@ -130,6 +137,12 @@ pub(crate) async fn lock(db: &mut Db, ids: &[(i64,)]) -> Result<BTreeMap<EntityI
                    ORDER BY id /* FOR UPDATE */) AS locked";
     let bodies: Vec<Body> = db.select_for(COLUMNS, source, ids).await?;
     Ok(bodies.into_iter().map(|body| (body.id, body)).collect())
+}
+
+/// The avatars that may need entering on leaderboards, with their fields.
+pub(crate) fn with_new_fields(bodies: &BTreeMap<EntityId, Body>) -> Vec<(i64, &str)> {
+    let avatars = bodies.values().filter(|body| body.has_new_fields && body.is_avatar());
+    avatars.map(|body| (body.id.0 as i64, body.fields.as_str())).collect()
 }
 
 /// Writes those that are new or changed. It fails if another node has just created one of the new.

@@ -49,7 +49,14 @@ async fn open_locked(folder: &Path, lock: File) -> Result<Store, OpenError> {
     let writer = pool(1, writing(&path));
     schema::migrate(&writer).await.map_err(database_error(&path))?;
     let (readers, lock) = (pool(READERS, reading(&path)), Some(Arc::new(lock)));
-    Ok(Store { workers: writer.clone(), writers: writer, readers, is_failing: Arc::default(), lock })
+    Ok(Store {
+        workers: writer.clone(),
+        writers: writer,
+        readers,
+        is_failing: Arc::default(),
+        boards: Arc::default(),
+        lock,
+    })
 }
 
 /// A store on a temporary copy of a folder. Even reading the original would write SQLite's side files.

@@ -15,15 +15,18 @@ mod moving;
 mod personal_data;
 mod players;
 mod postgres;
+mod rankings;
 mod schema;
+mod scores;
 mod sign_outs;
+mod social;
 mod sql;
 mod worker;
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use sql::Param::{Int, Text};
@@ -37,7 +40,9 @@ pub use identities::{Identity, Login};
 pub use moving::move_world;
 pub use personal_data::EXPORTED;
 pub use players::{Edit, Listing};
+pub use rankings::{Ranked, Window};
 pub use sign_outs::Ban;
+pub use social::{Membership, Objection};
 pub use worker::Worker;
 
 /// How long the id of a committed transaction is remembered, and so how long it is safe to ask again.
@@ -45,12 +50,13 @@ pub const TRANSACTION_MEMORY: Duration = Duration::from_secs(3600);
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The tables that are pruned: each with its key, its column of time, and how long after that time a row is kept.
-const PRUNED: [(&str, &str, &str, Duration); 6] = [
+const PRUNED: [(&str, &str, &str, Duration); 7] = [
     ("sessions", "token_hash", "expires_at", Duration::ZERO),
     ("transactions", "id", "committed_at", TRANSACTION_MEMORY),
     ("bans", "account", "expires_at", Duration::ZERO),
     ("sign_outs", "serial", "signed_at", Duration::from_secs(3600)),
     ("ended_sessions", "token_hash", "ended_at", DAY),
+    ("parties", "id", "active_at", social::PARTY_IDLE_MAX),
     ("audit", "id", "acted_at", DAY.saturating_mul(400)),
 ];
 /// The most rows that one statement prunes, so that other writers get their turn.
@@ -64,6 +70,7 @@ pub struct Store {
     writers: Pool,
     readers: Pool,
     is_failing: Arc<AtomicBool>,
+    boards: Arc<OnceLock<Vec<scores::Board>>>,
     /// Of the data folder.
     lock: Option<Arc<File>>,
 }

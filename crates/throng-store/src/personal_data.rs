@@ -9,7 +9,7 @@ use throng_core::EntityId;
 use crate::audit::{self, Target};
 use crate::sql::Db;
 use crate::sql::Param::{Int, Text};
-use crate::{Denial, Error, Kind, Store, Verdict, accounts, bodies, sign_outs, unix_ms};
+use crate::{Denial, Error, Kind, Store, Verdict, accounts, bodies, scores, sign_outs, unix_ms};
 
 /// Each table that has rows about an account, the column that names it, and the columns to export. Hashes of
 /// passwords, tokens and keys are left out, as is what concerns only other people.
@@ -23,6 +23,11 @@ pub const EXPORTED: &[(&str, &str, &str)] = &[
     ("edits", "account", "fields"),
     ("bans", "account", "reason, expires_at"),
     ("barred_hosts", "account", "expires_at"),
+    ("friendships", "account", "other"),
+    ("mutes", "account", "other"),
+    ("silences", "account", "expires_at"),
+    ("party_members", "account", "party, place"),
+    ("party_invitations", "account", "inviter, expires_at"),
     ("audit", "player", "acted_at, action, detail"),
 ];
 /// The exported columns whose text is JSON.
@@ -114,6 +119,7 @@ async fn erase(db: &mut Db, accounts: &[EntityId], cause: &str) -> Result<String
     }
     db.execute_for(&format!("DELETE FROM ended_sessions WHERE account {LISTED}"), &keys).await?;
     sign_outs::sign_out(db, accounts, cause).await?;
+    scores::withdraw(db, &Vec::from_iter(accounts.iter().map(|account| (account.0 as i64,)))).await?;
     // Every other table's rows go with the account's or the body's.
     for statement in [
         "UPDATE ended_sessions SET account = NULL WHERE account",

@@ -8,7 +8,7 @@ use throng_core::storage::{Holders, Transaction, Transfer};
 
 use crate::audit::{self, Target};
 use crate::sql::Param::{Int, Text};
-use crate::{Ban, Denial, Error, Kind, Store, Verdict, bodies, unix_ms};
+use crate::{Ban, Denial, Error, Kind, Store, Verdict, bodies, scores, unix_ms};
 
 /// The most players that a search finds.
 const FOUND_MAX: u32 = 50;
@@ -101,6 +101,7 @@ impl Store {
                    WHERE true ON CONFLICT (account) DO UPDATE SET fields = excluded.fields, claim = excluded.claim";
         db.execute_for(sql, &[(id, fields, body.claim(generation as u64))]).await?;
         bodies::write(&mut db, &locked).await?;
+        scores::enter(&mut db, self.boards(), &bodies::with_new_fields(&locked)).await?;
         audit::write(&mut db, "edit", Target::Player(account), &edit.describe(), address).await?;
         db.commit().await.map(Ok)
     }

@@ -117,5 +117,12 @@ pub(crate) async fn connect(address: &Address) -> Result<Store, OpenError> {
         return Err(OpenError::Newer { database: address.to_string(), found, known: NEWEST_FORMAT });
     }
     let lobby = address.pool(LOBBY_CONNECTIONS, LOBBY_PATIENCE);
-    Ok(Store { workers, writers: lobby.clone(), readers: lobby, is_failing: Default::default(), lock: None })
+    Ok(Store {
+        workers,
+        writers: lobby.clone(),
+        readers: lobby,
+        is_failing: Default::default(),
+        boards: Default::default(),
+        lock: None,
+    })
 }

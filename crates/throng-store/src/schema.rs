@@ -5,8 +5,11 @@ use crate::sql::Param::Int;
 use crate::sql::{Db, IDLE_MAX, Lock, Pool};
 
 /// Step `n` turns format `n` into format `n + 1`. A released step never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_start.sql"), include_str!("../migrations/0002_accounts.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_start.sql"),
+    include_str!("../migrations/0002_accounts.sql"),
+    include_str!("../migrations/0003_social.sql"),
+];
 
 pub(crate) const NEWEST_FORMAT: i64 = MIGRATIONS.len() as i64;
 pub(crate) const SELECT_FORMAT: &str = "SELECT COALESCE(MAX(version), 0) FROM migrations";

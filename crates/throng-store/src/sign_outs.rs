@@ -96,7 +96,7 @@ impl Store {
     }
 
     /// Begins a transaction that has locked an account, if there is one.
-    async fn begin_on(&self, account: EntityId) -> Result<Option<Db>, Error> {
+    pub(crate) async fn begin_on(&self, account: EntityId) -> Result<Option<Db>, Error> {
         let mut db = self.begin().await?;
         match accounts::lock_one(&mut db, account).await? {
             Some(_) => Ok(Some(db)),

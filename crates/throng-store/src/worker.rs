@@ -96,7 +96,7 @@ impl Store {
         let Some(mut db) = self.begin_under(fence, lock, idle_max).await? else {
             return Ok(vec![Reply::Fenced; batch.len()]);
         };
-        let replies = batch::carry_out(&mut db, fence.generation, batch).await?;
+        let replies = batch::carry_out(&mut db, fence.generation, self.boards(), batch).await?;
         db.commit().await?;
         Ok(replies)
     }

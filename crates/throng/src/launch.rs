@@ -1,9 +1,13 @@
 //! What a game adds to its rules to become a program.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
+use throng_lobby::server::SocialRules;
 
 use crate::Game;
 use crate::bot::{Aim, Behaviour};
+use crate::social::{self, Leaderboard, Line};
 
 /// What [`main`](crate::main) needs of a game.
 #[allow(unused_variables)]
@@ -20,9 +24,19 @@ pub trait Launch: Game {
     const LIVE_EVENTS: &[crate::LiveEvent<Self>] = &[];
     /// Where a body aims, if bots should check that against the view's error bounds.
     const AIM: Option<Aim<Self>> = None;
+    /// The saved fields by which all accounts are ranked, as in `&[Leaderboard::highest("score")]`.
+    const LEADERBOARDS: &[Leaderboard] = &[];
+    /// How far a line of chat to those near carries, in metres.
+    const EARSHOT: u32 = social::EARSHOT;
 
     /// The game, or its variant for a workload.
     fn new(workload: Option<Workload>) -> Self;
+
+    /// Sees each line of chat before anyone hears it, and gives the text to deliver or else the cause to tell its
+    /// speaker. It runs apart from the tick, so it may block, which holds up only that speaker. A panic refuses the line.
+    fn filter_chat(&self, line: &Line) -> Result<String, String> {
+        Ok(line.text.clone())
+    }
 
     /// Whether bots should check that everyone within 50 m is shown this event.
     fn is_shot(event: &Self::Event) -> bool {
@@ -53,6 +67,11 @@ macro_rules! page {
         use $crate::include_dir;
         $crate::Page(include_dir::include_dir!($folder))
     }};
+}
+
+pub(crate) fn social_rules<G: Launch>(game: Arc<G>) -> SocialRules {
+    let filter = Arc::new(move |line: &Line| game.filter_chat(line));
+    SocialRules { earshot: G::EARSHOT, filter: Some(filter), leaderboards: G::LEADERBOARDS.into() }
 }
 
 /// The behaviour of that name, or else the default for a server that runs `workload`.

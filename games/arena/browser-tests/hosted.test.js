@@ -13,14 +13,14 @@ test("a player who agrees plays and talks in an instance on a host, and plays on
     const { client } = await import("/main.js");
     Object.assign(globalThis, { client, states: [], lines: [] });
     client.on("status", ({ state }) => globalThis.states.push(state));
-    client.on("notice", ({ type, text }) => type === "chat" && globalThis.lines.push(text));
+    client.on("chat", ({ text }) => globalThis.lines.push(text));
   });
   const isHosted = () => ada.page.evaluate(() => globalThis.client.stats.isHosted);
   const host = run(t, "host", url);
 
   await until("she is on the host", isHosted);
   const start = (await ada.view()).me;
-  await ada.page.evaluate(() => globalThis.client.send({ type: "chat", text: "hello" }));
+  await ada.page.evaluate(() => globalThis.client.social.say("hello", "near"));
   await until("she hears herself", () => ada.page.evaluate(() => globalThis.lines.includes("hello")));
   await ada.hold("w", "Ada has moved", ({ me }) => distance(me, start) > 0.2);
   const checked = await metric(url, "hosted_samples_checked_total");

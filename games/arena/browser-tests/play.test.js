@@ -95,23 +95,3 @@ test("a page that is blocked for most of each second joins over WebTransport, an
   assert.deepEqual(await ada.page.evaluate(() => globalThis.states), ["connecting", "playing"]);
   assert.deepEqual(ada.errors, []);
 });
-
-test("chat stays text, and a refusal gives its cause", async (t) => {
-  const url = await serve(t);
-  const ada = await arrive(t, url, "Ada", "#zone-pit");
-  const bea = await Player.open(t, url);
-  await bea.signIn("ADA");
-  await bea.reads("#problem", /name/);
-  await bea.signIn("Bea");
-  await bea.reads("#zone-pit", "1 playing");
-  await bea.enter("#zone-pit");
-  await bea.reads("#place", "of 2");
-
-  const markup = '<img src="icon.svg"> & <b>hello</b>';
-  await ada.page.keyboard.press("Enter");
-  await ada.page.keyboard.insertText(markup);
-  await ada.page.keyboard.press("Enter");
-  await bea.reads("#chat-lines", `Ada ${markup}`);
-  assert.equal(await bea.page.locator("#chat-lines img").count(), 0);
-  assert.deepEqual([...ada.errors, ...bea.errors], []);
-});

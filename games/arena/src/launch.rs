@@ -1,6 +1,7 @@
 //! The arena as a program.
 
 use throng::bot::{Aim, Behaviour};
+use throng::social::{Leaderboard, Line};
 use throng::{Launch, LiveEvent, Page, Workload};
 
 use crate::{Arena, Event, What, bots, live_events};
@@ -12,6 +13,7 @@ impl Launch for Arena {
     const BEHAVIOURS: &[Behaviour<Self>] = &bots::BEHAVIOURS;
     const LIVE_EVENTS: &[LiveEvent<Self>] = &[live_events::AIRDROP];
     const AIM: Option<Aim<Self>> = Some(bots::aim);
+    const LEADERBOARDS: &[Leaderboard] = &[Leaderboard::highest("score")];
 
     fn new(workload: Option<Workload>) -> Self {
         match workload {
@@ -21,6 +23,10 @@ impl Launch for Arena {
             Some(Workload { name: "yard", .. }) => Self::Yard,
             Some(_) => Self::Battle,
         }
+    }
+
+    fn filter_chat(&self, line: &Line) -> Result<String, String> {
+        if line.text.contains("://") { Err("links cannot be posted".into()) } else { Ok(line.text.clone()) }
     }
 
     fn is_shot(event: &Event) -> bool {

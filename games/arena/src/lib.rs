@@ -30,8 +30,6 @@ pub use weapon::{Ballistics, EYE_HEIGHT, Weapon};
 #[doc = include_str!("../../../docs/writing-a-game.md")]
 struct Guide;
 
-const CHAT_CHARACTERS_MAX: usize = 160;
-
 type Entity = throng::Entity<Arena>;
 type Step<'a> = throng::Step<'a, Arena>;
 
@@ -134,12 +132,6 @@ impl Game for Arena {
 
     fn leave(&self, _: &mut Entity, cx: &mut Step) {
         self.report(cx, Report::Left);
-    }
-
-    fn private_text<'a>(&self, command: &'a mut Command) -> Option<&'a mut String> {
-        let Command::Chat { text } = command else { return None };
-        *text = text.trim().chars().filter(|c| !c.is_control()).take(CHAT_CHARACTERS_MAX).collect();
-        Some(text)
     }
 
     fn think(&self, me: &Seen<Self>, cx: &mut Thought<Self>) -> Input<Action> {

@@ -148,8 +148,6 @@ fn obey(arena: &Arena, me: &mut Entity, cx: &mut Step, command: &Command) {
     }
     *paid_at = cx.tick().max(*paid_at) + cost;
     match command {
-        Command::Chat { text } if text.is_empty() => {}
-        Command::Chat { text } => arena.report(cx, Report::Said(text.clone())),
         Command::Offer { to, swap } => items::offer(arena, me, cx, *to, *swap),
         Command::Accept { from, swap } => cx.send(*from, Message::Accept(*swap)),
         Command::Fuse => items::fuse(me, cx),

@@ -1,4 +1,4 @@
-//! What players and entities say to each other. `web/types.js` mirrors the commands and the notices.
+//! What players and entities tell each other. `web/types.js` mirrors the commands and the notices.
 
 use serde::{Deserialize, Serialize};
 use throng::{EntityId, Point};
@@ -10,11 +10,6 @@ use crate::state::Kind;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Command {
-    /// Says something to everyone in the zone.
-    Chat {
-        /// Cut to 160 characters.
-        text: String,
-    },
     /// Offers a nearby player a swap, in place of any earlier offer.
     Offer {
         /// The other player.
@@ -51,8 +46,6 @@ pub struct Swap {
 #[serde(tag = "type", rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Notice {
-    /// Somebody said something.
-    Chat { name: String, text: String },
     /// A line to show for a moment.
     Info { text: String },
     /// The player made a kill, and has made `streak` in this life.
@@ -134,8 +127,6 @@ pub enum Report {
     Fell(Point),
     /// They won points.
     Scored(u32),
-    /// They said something.
-    Said(String),
     /// They want the scoreboard.
     Watching,
 }

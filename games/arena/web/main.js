@@ -4,7 +4,9 @@ import { Client, Lobby } from "/throng/index.js";
 import { drawBackdrop } from "./backdrop.js";
 import { Controls } from "./controls.js";
 import { byId, element, log, write } from "./dom.js";
+import { Chat } from "./hud/chat.js";
 import { Menu } from "./menu.js";
+import { People } from "./people.js";
 import { Play } from "./play.js";
 import { Renderer } from "./render/renderer.js";
 
@@ -26,6 +28,13 @@ export const controls = Object.assign(new Controls(canvas), { sensitivity: sensi
 export const play = new Play(client, controls, renderer);
 const menu = new Menu(lobby, client);
 client.on("announcement", (text) => log("announcements", element("li", "", text), 2));
+const chat = new Chat(client, () => play.me?.id);
+const people = new People(client, menu, chat);
+controls.onKey = (/** @type {string} */ code) => {
+  if (code === "Enter" || code === "NumpadEnter") chat.open();
+  else if (code === "KeyP") people.open();
+  else play.key(code);
+};
 
 // The seat survives a reload, which is the simplest way to a new WebGL context.
 detail.addEventListener("change", () => {

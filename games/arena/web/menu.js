@@ -18,6 +18,8 @@ const BLURBS = {
 export class Menu {
   /** @type {Screen | undefined} */
   screen;
+  /** The account's. */
+  name = "";
   #lobby;
   #client;
   /** @type {SignInWays} */
@@ -59,7 +61,7 @@ export class Menu {
       this.#offer(await this.#lobby.signInWays());
       await (jwt ? this.#lobby.loginWithJwt(jwt) : this.#lobby.finishSignIn());
       const joined = this.#lobby.signedIn && sessionStorage.getItem(JOINED);
-      await (joined ? this.#join(JSON.parse(joined)) : this.showHome());
+      await (joined ? this.#rejoin(JSON.parse(joined)) : this.showHome());
     });
   }
 
@@ -74,6 +76,18 @@ export class Menu {
         byId(upgrade ? "upgrade-issuers" : "issuers").append(button);
       }
     }
+  }
+
+  /** Goes to the party's leader. A player who is refused stays where they are. */
+  async follow() {
+    if (this.screen !== "playing") return this.attempt(() => this.#join({ follow: true }));
+    sessionStorage.setItem(JOINED, "{}");
+    await this.#client.join({ follow: true });
+  }
+
+  /** @param {{ zone?: string }} where */
+  async #rejoin(where) {
+    [{ name: this.name }] = await Promise.all([this.#lobby.me(), this.#join(where)]);
   }
 
   /** @param {Screen} screen */
@@ -107,6 +121,7 @@ export class Menu {
   async showHome() {
     if (!this.#lobby.signedIn) return this.#show("sign-in");
     const [{ name, score }] = await Promise.all([this.#lobby.me(), this.#listZones()]);
+    this.name = name;
     write("account", `${name} · ${score ?? 0} points`);
     this.#show("zones");
   }
@@ -125,18 +140,16 @@ export class Menu {
           element("small", "", BLURBS[name] ?? ""),
         );
         button.id = `zone-${name}`;
-        button.addEventListener("click", () =>
-          this.attempt(() => this.#join({ zone: name, party: /** @type {HTMLInputElement} */ (byId("party")).value.trim() || undefined })),
-        );
+        button.addEventListener("click", () => this.attempt(() => this.#join({ zone: name })));
         list.append(button);
       }
       write(`players-${name}`, `${players} playing`);
     }
   }
 
-  /** @param {{ zone: string, party?: string }} where */
+  /** @param {{ zone?: string, follow?: boolean }} where */
   async #join(where) {
-    sessionStorage.setItem(JOINED, JSON.stringify(where));
+    sessionStorage.setItem(JOINED, JSON.stringify({ zone: where.zone }));
     await this.#client.join(where);
   }
 

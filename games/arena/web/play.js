@@ -8,7 +8,7 @@ import { Camera, along, cast, direction, dot } from "./geometry.js";
 import { drawMinimap } from "./hud/minimap.js";
 import { Overlay } from "./hud/overlay.js";
 import { ammunition, feed, showBoard, showNetwork, showVitals, toast } from "./hud/panels.js";
-import { Social } from "./hud/social.js";
+import { Trading } from "./hud/trading.js";
 import { KIND_COLOURS, WEAPON_COLOURS, armour, isMachine } from "./palette.js";
 import { Sound } from "./sound.js";
 import { Sight } from "./sight.js";
@@ -42,7 +42,7 @@ export class Play {
   #client;
   #controls;
   #renderer;
-  #social;
+  #trading;
   #sound = new Sound();
   #effects = new Effects();
   #cast = new Cast();
@@ -68,7 +68,7 @@ export class Play {
     this.#client = client;
     this.#controls = controls;
     this.#renderer = renderer;
-    this.#social = new Social(
+    this.#trading = new Trading(
       (command) => this.#send(command),
       (kind) => this.#gain(`+ ${kind}`),
     );
@@ -76,8 +76,7 @@ export class Play {
     client.on("zone", (zone) => this.#enter(typed(zone)));
     client.on("event", (event, source) => this.#event(typed(event), typed(source)));
     client.on("notice", (notice) => this.#notice(notice));
-    client.on("inventory", (items) => this.#social.showInventory(items));
-    controls.onKey = (code) => this.#key(code);
+    client.on("inventory", (items) => this.#trading.showInventory(items));
   }
 
   /** @param {Command} command */
@@ -103,8 +102,8 @@ export class Play {
   }
 
   /** @param {string} code */
-  #key(code) {
-    if (this.#social.key(code) || !this.me) return;
+  key(code) {
+    if (this.#trading.key(code) || !this.me) return;
     const { fields } = this.me;
     const loaded = WEAPONS.filter((weapon) => ammunition(fields, weapon) > 0);
     const next = loaded[(loaded.indexOf(this.#controls.weapon) + 1) % loaded.length];
@@ -229,8 +228,6 @@ export class Play {
   /** @param {Notice} notice */
   #notice(notice) {
     switch (notice.type) {
-      case "chat":
-        return this.#social.chat(notice);
       case "info":
         return toast(notice.text);
       case "board":
@@ -251,7 +248,7 @@ export class Play {
         toast("A supply drop has landed for you");
         return this.#sound.play("alert");
       case "offer":
-        this.#social.offered(notice);
+        this.#trading.offered(notice);
         return this.#sound.play("alert");
     }
   }
@@ -315,7 +312,7 @@ export class Play {
       this.#readOutAt = now + 250;
       showNetwork(this.#client.stats, me, bodies.length);
     }
-    this.#social.update(me, bodies, zone.details.tradeRange);
+    this.#trading.update(me, bodies, zone.details.tradeRange);
   }
 }
 

@@ -48,8 +48,7 @@
 /** @typedef {{ number: number, seconds: number, over: boolean }} Round */
 
 /**
- * @typedef {{ type: "chat", name: string, text: string }
- *   | { type: "info", text: string }
+ * @typedef {{ type: "info", text: string }
  *   | { type: "killed", victim: string, points: number, streak: number }
  *   | { type: "died", killer: string }
  *   | { type: "took", kind: Kind }
@@ -59,8 +58,7 @@
  */
 
 /**
- * @typedef {{ type: "chat", text: string }
- *   | { type: "offer", to: number, give: Gem, want: Gem }
+ * @typedef {{ type: "offer", to: number, give: Gem, want: Gem }
  *   | { type: "accept", from: number, give: Gem, want: Gem }
  *   | { type: "watch" }
  *   | { type: "fuse" }} Command

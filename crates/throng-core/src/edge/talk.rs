@@ -25,6 +25,9 @@ const LINE_BACKLOG_BYTES_MAX: usize = 64 << 10;
 /// A client acknowledges along with its next Play, which may be this late.
 const ANSWER_DELAY_MAX: Duration = Duration::from_millis(200);
 
+/// An instance's board and scene.
+type Venue<'a, G> = (usize, &'a Scene<G>);
+
 /// The part of a session that is made when first needed.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Talk {
@@ -91,19 +94,18 @@ impl<G: Game> Edge<G> {
         boards[seat.board?].viewers[viewer].me.as_ref()
     }
 
-    /// A speaker's avatar, in the instance whose scene this is.
-    pub fn speaker(&self, account: EntityId, (board, scene): (usize, &Scene<G>)) -> Option<Seen<G>> {
+    /// A speaker's avatar, if it is in this instance.
+    pub fn speaker(&self, account: EntityId, (board, scene): Venue<G>) -> Option<Seen<G>> {
         let seat = Some(&self.seats[*self.by_account.get(&account)?]).filter(|seat| seat.board == Some(board))?;
         scene.avatars().find(|avatar| avatar.id == account).or_else(|| Self::viewing(&self.boards, seat)).cloned()
     }
 
-    /// Gives a line to its hearers on this edge. One to those near needs the speaker's avatar, and the instance's board
-    /// and scene.
+    /// Gives a line to its hearers on this edge. One to those near needs the speaker's avatar, and its instance.
     pub fn deliver_line(
         &mut self,
         game: &G,
         (speaker, hearers, line): (EntityId, &Hearers, &Encoded),
-        place: Option<(&Seen<G>, (usize, &Scene<G>))>,
+        place: Option<(&Seen<G>, Venue<G>)>,
     ) {
         match (hearers, place) {
             (Hearers::Players(accounts), _) => {

@@ -128,13 +128,6 @@ pub trait Game: Sized + Send + Sync + 'static {
         false
     }
 
-    /// The text in a command that only players may read, such as a line of chat. In a [hostable](Zone::is_hostable)
-    /// zone, and while the server is recorded, steps get a stand-in for it, which turns back into the text in any
-    /// notice. So trim and check it here.
-    fn private_text<'a>(&self, command: &'a mut Self::Command) -> Option<&'a mut String> {
-        None
-    }
-
     /// What a Rust client expects one input to do to its own avatar: by default, the shared mover's walk.
     fn predict(pose: &mut Pose, body: &mut Self::Body, input: &Input<Self::Action>, terrain: &Terrain) {
         terrain.walk(pose, &input.steer);

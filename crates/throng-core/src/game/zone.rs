@@ -50,7 +50,7 @@ pub struct Zone {
     /// The most instances. When all are full, joiners queue.
     pub instances_max: u32,
     /// Whether a volunteer's machine may run an instance. It then sees every entity whole, hidden or not, but for
-    /// players' items and [private text](Game::private_text). Steps in such a zone never see those either.
+    /// players' items, which steps in such a zone never see either. It also sees players' commands, but no chat.
     pub is_hostable: bool,
 }
 

@@ -1,7 +1,6 @@
 //! One instance of a zone: its shards, stepped together, and the messages between them.
 
 mod border;
-mod confidences;
 mod difference;
 mod forethought;
 mod grid;
@@ -23,7 +22,6 @@ use rayon::prelude::*;
 use throng_wire::message::Record;
 use throng_wire::{EntityId, Input, State};
 
-use confidences::Confidences;
 pub use difference::Difference;
 pub(crate) use forethought::{Advice, Outlook, Planner, Question, read_intent};
 pub(crate) use grid::Grid;
@@ -42,7 +40,7 @@ pub(crate) use tape::Take;
 use tape::Tape;
 use turn::Turn;
 
-use crate::game::{Answer, Effects, Stage, Task, guarded};
+use crate::game::{Answer, Effects, Stage, Task};
 use crate::storage::{Inventory, Saved, Transaction};
 use crate::{Arrival, Consistency, Entity, Game, Moment, Outcome, Rng, Zone, ZoneError};
 
@@ -101,7 +99,6 @@ pub struct World<G: Game> {
     now: Moment,
     loan: Option<Box<Loan<G>>>,
     tape: Option<Box<Tape>>,
-    confidences: Confidences,
     shards: Vec<Berth<G>>,
     router: Router<G>,
     history: History<G>,
@@ -143,7 +140,6 @@ impl<G: Game> World<G> {
             now: Moment::default(),
             loan: None,
             tape: None,
-            confidences: Confidences::default(),
             log: None,
             faults: Vec::new(),
             game,
@@ -245,20 +241,8 @@ impl<G: Game> World<G> {
     }
 
     /// Gives an avatar a command on the next tick.
-    pub fn command(&mut self, avatar: EntityId, mut command: G::Command) {
-        if self.hides_text() && Confidences::is_quoted_in(&command) {
-            return;
-        }
-        match guarded(|| self.game.private_text(&mut command)) {
-            Ok(Some(text)) if self.hides_text() => self.confidences.hide(text, self.secret),
-            Ok(_) => {}
-            Err(fault) => return self.faults.push((avatar, fault)),
-        }
+    pub fn command(&mut self, avatar: EntityId, command: G::Command) {
         self.with_inbox(avatar, |inbox| inbox.commands.push(avatar, command));
-    }
-
-    fn hides_text(&self) -> bool {
-        self.stage.zone.is_hostable || self.tape.is_some()
     }
 
     /// Moves the wall clock on to `time` for the next tick, unless it is past that.
@@ -316,9 +300,6 @@ impl<G: Game> World<G> {
         removed.iter().for_each(|&id| self.router.forget(id));
         effects.sort();
         self.tape.iter_mut().for_each(|tape| tape.note_effects(&effects));
-        if stage.zone.is_hostable || self.confidences.has_any() {
-            effects.notices.iter_mut().for_each(|(.., notice)| self.confidences.reveal(notice));
-        }
         saved.sort_unstable_by_key(|saved| saved.id);
         for (parent, mut entity) in effects.spawns.drain(..) {
             match self.router.admit(&mut entity, &stage.grid, placement) {

@@ -21,6 +21,8 @@ pub struct Config {
     pub accounts: super::AccountConfig,
     /// Opens the admin routes, and lifts the rate limits.
     pub admin_token: String,
+    /// The game's part in chat and leaderboards.
+    pub social: super::SocialRules,
     /// Bounds on what clients can ask.
     pub limits: Limits,
     /// Fuzzy rules that place joiners, in place of the built-in ones. It is read again when it changes.
@@ -102,6 +104,18 @@ pub struct Limits {
     pub joins_per_account: Rate,
     /// Exports, upgrades and changes of password by one account.
     pub changes_per_account: Rate,
+    /// Lines of chat by one account.
+    pub lines_per_account: Rate,
+    /// Lines to the whole of one instance.
+    pub lines_per_zone: Rate,
+    /// Changes by one account to its friends, party and mutes.
+    pub contact_changes_per_account: Rate,
+    /// Reads of contacts and leaderboards by one account.
+    pub lookups_per_account: Rate,
+    /// The length of a line of chat.
+    pub line_characters: NonZeroU32,
+    /// The size of a party.
+    pub party_members: NonZeroU32,
     /// Threads that hash passwords. Each hash takes 19 MiB while it runs.
     pub password_threads: NonZeroU32,
     /// Passwords waiting to be hashed.
@@ -130,6 +144,12 @@ impl Default for Limits {
             admin_guesses_per_address: Rate::new(60, 10),
             joins_per_account: Rate::new(30, 300),
             changes_per_account: Rate::new(10, 2),
+            lines_per_account: Rate::new(6, 40),
+            lines_per_zone: Rate::new(30, 600),
+            contact_changes_per_account: Rate::new(30, 60),
+            lookups_per_account: Rate::new(60, 300),
+            line_characters: positive(240),
+            party_members: positive(32),
             password_threads: positive((cores / 2).clamp(1, 8) as u32),
             password_queue: positive(1024),
             zone_queue: 100_000,

@@ -45,9 +45,11 @@ impl Desk {
         config: &Config,
         (orders, wake): (mpsc::UnboundedSender<Order>, Wake),
         reports: mpsc::UnboundedReceiver<Report>,
+        switchboard: mpsc::UnboundedSender<super::social::Event>,
         tasks: &mut JoinSet<()>,
     ) -> Result<Self, StartError> {
-        let books = Books::new(config, orders, wake).map_err(|error| StartError::Config(error.to_string()))?;
+        let books =
+            Books::new(config, orders, wake, switchboard).map_err(|error| StartError::Config(error.to_string()))?;
         let (inbox, asks) = mpsc::channel(INBOX_MAX);
         let desk = Self { books: Arc::new(Mutex::new(books)), inbox };
 

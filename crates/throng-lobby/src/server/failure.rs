@@ -26,6 +26,10 @@ impl Refused {
         Self { status: status.into(), cause: cause.into(), retry_after_s: None }
     }
 
+    pub fn into_cause(self) -> String {
+        self.cause
+    }
+
     pub fn invalid(cause: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, cause)
     }

@@ -17,7 +17,7 @@ use crate::Fingerprint;
 use crate::api::HostTicket;
 
 /// A player, or else the operator.
-pub(super) struct Owner(Option<Player>);
+pub(super) struct Owner(pub Option<Player>);
 
 impl FromRequestParts<Arc<Shared>> for Owner {
     type Rejection = Refused;

@@ -17,7 +17,7 @@ static UNSEEN: LazyLock<Regex> =
 /// Marks with nothing to sit on, or piled so high that they cover other players' names.
 static STRAY_MARKS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^| )\p{M}|\p{M}{5}"));
 
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
 

@@ -22,8 +22,8 @@ const REASON_CHARACTERS_MAX: usize = 500;
 
 /// The account in the path, and the address of the operator who named it.
 pub(super) struct Case {
-    account: EntityId,
-    address: String,
+    pub account: EntityId,
+    pub address: String,
 }
 
 impl FromRequestParts<Arc<Shared>> for Case {
@@ -167,7 +167,7 @@ fn checked_items(Items { kind, count }: Items) -> Result<(String, u64), Refused>
 }
 
 /// On one line, as a player is shown it.
-fn checked_reason(typed: &str) -> Result<String, Refused> {
+pub(super) fn checked_reason(typed: &str) -> Result<String, Refused> {
     let words = typed.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
     let reason = Vec::from_iter(words).join(" ");
     if reason.chars().count() > REASON_CHARACTERS_MAX {

@@ -18,7 +18,7 @@ use utoipa::openapi::{self, Content, Info, Ref, ResponseBuilder};
 use super::access::Admin;
 use super::config::seconds;
 use super::failure::{self, Refused};
-use super::{Shared, accounts, audit, hosts, own_account, players, sign_in, zones};
+use super::{Shared, accounts, audit, hosts, leaderboards, own_account, players, sign_in, social, zones};
 use crate::api::Failure;
 
 const BODY_BYTES_MAX: usize = 8192;
@@ -41,12 +41,16 @@ pub(super) fn all(lobby: &Arc<Shared>, public: Router, admin: Router) -> Router 
         .route("/api/account/delete", post(own_account::delete))
         .route("/api/zones", get(zones::list))
         .route("/api/join", post(zones::join))
+        .route("/api/social", get(social::read).post(social::change))
+        .route("/api/leaderboards", get(leaderboards::list))
+        .route("/api/leaderboards/{name}", get(leaderboards::read))
         .route("/api/host", post(hosts::volunteer))
         .route("/api/admin/bots", post(accounts::bots))
         .route("/api/admin/players", get(players::find))
         .route("/api/admin/players/{id}", get(players::read).patch(players::edit).delete(players::delete))
         .route("/api/admin/players/{id}/kick", post(players::kick))
         .route("/api/admin/players/{id}/ban", post(players::ban).delete(players::lift_ban))
+        .route("/api/admin/players/{id}/mute", post(social::mute))
         .route("/api/admin/players/{id}/export", get(players::export))
         .route("/api/admin/audit", get(audit::read))
         .route("/api/openapi.json", get(description))
@@ -129,6 +133,11 @@ impl<T: DeserializeOwned, S: Sync, const BYTES_MAX: usize> FromRequest<S> for Bo
         sign_in::guest,
         sign_in::jwt,
         sign_in::code,
+        social::read,
+        social::change,
+        social::mute,
+        leaderboards::list,
+        leaderboards::read,
         hosts::volunteer,
         zones::list,
         zones::join

@@ -14,7 +14,7 @@ use super::desk::{Outcome, Wish};
 use super::failure::Refused;
 use super::front::PublicUrl;
 use super::routes::Body;
-use super::{Shared, ZoneConfig, names};
+use super::{Shared, ZoneConfig};
 use crate::Fingerprint;
 use crate::api::{Admitted, Join, Joined, Population, Queued, Zone, Zones};
 
@@ -61,15 +61,19 @@ pub(super) async fn join(
     let rate = lobby.config.limits.joins_per_account;
     lobby.rates.take(&[lobby.rates.charge("joins", rate, account.id)])?;
     // A form sends a box that was left blank as empty text.
-    let zone = match join.zone.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
-        Some(name) => lobby.config.zone(name).ok_or_else(|| unknown_zone(&lobby, name))?,
-        None => usual_zone(&lobby, &account),
-    };
+    let named = join.zone.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    let named = named.map(|name| lobby.config.zone(name).ok_or_else(|| unknown_zone(&lobby, name))).transpose()?;
+    let party = lobby.party_of(account.id, join.party.as_deref()).await?;
+    let leaders = party.as_ref().filter(|_| join.follow).and_then(|party| lobby.desk.seated_in(party.members[0]));
+    let zone =
+        leaders.and_then(|name| lobby.config.zone(&name)).or(named).unwrap_or_else(|| usual_zone(&lobby, &account));
     let wish = Wish {
         player: account.id.0,
         name: account.name,
         zone: zone.name.clone(),
-        party: join.party.as_deref().map(names::party_code),
+        // Under a new name, the seats of those who have left count no longer.
+        party: party.as_ref().map(|party| format!("{} {}", party.id, party.departures)),
+        mates: party.iter().flat_map(|party| &party.members).map(|member| member.0).collect(),
         rtt_ms: join.rtt_ms.map(|rtt_ms| rtt_ms.clamp(0.0, RTT_MS_MAX)),
         saved_at: (account.zone.as_ref() == Some(&zone.name)).then_some(account.position),
         here: join.here,

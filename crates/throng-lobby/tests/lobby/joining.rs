@@ -73,8 +73,12 @@ async fn instances_open_as_they_fill_and_keep_their_players() {
 async fn a_party_stays_together() {
     let mut rig = Rig::new(config()).await;
     let [ann, bob, cat, dan] = &rig.bots(4).await[..] else { panic!() };
-    let party =
-        |code: &str| Join { zone: Some("duel".into()), party: Some(code.into()), rtt_ms: Some(-5.0), here: false };
+    let party = |code: &str| Join {
+        zone: Some("duel".into()),
+        party: Some(code.into()),
+        rtt_ms: Some(-5.0),
+        ..Join::default()
+    };
     rig.reports.send(Report::Seated(EntityId(1), Instance { zone: "duel".into(), number: 1 }, 1)).unwrap();
     assert_eq!(rig.join_with(ann, party("Café owls")).await.unwrap().instance.number, 1);
     assert_eq!(rig.join_with(bob, party(" CAFE\u{301}  owls")).await.unwrap().instance.number, 1);

@@ -46,6 +46,7 @@ pub fn config() -> Config {
         accounts: Default::default(),
         admin_token: ADMIN.into(),
         limits: Limits::default(),
+        social: Default::default(),
         rules_file: None,
         certificate: None,
         front: Default::default(),
@@ -123,6 +124,7 @@ impl Rig {
                     );
                     return Ok(admission);
                 }
+                Order::Social(_) => {}
                 other => self.other_orders.push(other),
             }
         }

@@ -196,6 +196,20 @@ impl Matchmaker {
         self.reserve(now, SeatKey { player, zone, number: instance.number }, edge, now, party);
     }
 
+    /// Counts the seats that these players have in a zone as a party's, though they were placed without its code. If
+    /// the party has no instance there yet, it gets that of the first of them who has one.
+    pub fn gather(&mut self, now: Duration, zone: &str, party: &str, members: &[PlayerId]) {
+        let (Some(&zone), Ok(Some(code))) = (self.zones_by_name.get(zone), party_code(Some(party))) else { return };
+        for &member in members {
+            let home = self.book.zones[zone].home_of(&code);
+            let suits = |key: &SeatKey| key.zone == zone && home.is_none_or(|home| home == key.number);
+            let seat = self.book.seats_of(member).map(|(key, _)| key).find(suits);
+            if let Some(key) = seat {
+                self.book.join_party(key, code.clone(), now.saturating_add(self.settings.party_gathering));
+            }
+        }
+    }
+
     /// The player has given up their seat. A reservation or a request that they have made since still stands.
     pub fn left(&mut self, player: PlayerId) {
         self.book.leave(player);

@@ -422,15 +422,6 @@ fn a_host_sees_no_chat_no_items_no_tickets_and_no_seed() {
 }
 
 #[test]
-fn a_command_that_quotes_a_stand_in_is_dropped() {
-    let mut sim = hosted(settings(21));
-    order(&mut sim, 0, Command::Rename("\u{f8f0}0123456789abcdef".into()));
-    order(&mut sim, 0, Command::Paint(7));
-    sim.run(secs(1));
-    assert_eq!((sim.avatar(0).unwrap().name(), sim.avatar(0).unwrap().body.paint), ("player 0", 7));
-}
-
-#[test]
 fn a_host_that_shows_a_player_the_same_tick_again_and_again_loses_the_instance() {
     let (mut sim, mut frozen) = (hosted(settings(22)), None);
     sim.hosts[0].meddler = Some(Box::new(move |way, packet| {

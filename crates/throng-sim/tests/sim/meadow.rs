@@ -216,10 +216,6 @@ impl Game for Meadow {
         body.body.paint == viewer.body.paint
     }
 
-    fn private_text<'a>(&self, command: &'a mut Command) -> Option<&'a mut String> {
-        if let Command::Echo(text) = command { Some(text) } else { None }
-    }
-
     fn step(&self, me: &mut Entity<Self>, cx: &mut Step<Self>) {
         if cx.tick() >= self.crooked_from && me.id().is_avatar() {
             me.body.paint = 666;

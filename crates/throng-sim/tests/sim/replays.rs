@@ -62,13 +62,13 @@ fn the_first_entity_and_field_to_break_determinism_are_named() {
 }
 
 #[test]
-fn a_recording_has_no_private_text_and_a_build_with_other_rules_diverges_where_they_differ() {
+fn a_recording_has_no_chat_and_a_build_with_other_rules_diverges_where_they_differ() {
     let mut sim = with_players(Meadow::EMPTY, Settings::seeded(1), &PLACES);
     sim.node_mut().record();
-    sim.command(0, Command::Echo("between us".into()));
+    sim.players[0].client.say(social::Channel::Zone, "between us").unwrap();
     sim.command(0, Command::Rename("for all to see".into()));
     sim.run(secs(2));
-    assert!(sim.notices(0).eq(["between us"]));
+    assert_eq!(crate::chat::lines(&sim, 1), ["between us"]);
     let clips = Vec::from_iter(std::iter::from_fn(|| sim.node_mut().poll_clip()));
     let has = |text: &str| clips.iter().any(|clip| String::from_utf8_lossy(clip).contains(text));
     assert!(has("for all to see") && !has("between us"));

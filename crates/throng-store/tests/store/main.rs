@@ -11,3 +11,4 @@ mod players;
 #[cfg(unix)]
 mod postgres;
 mod rig;
+mod social;

@@ -72,6 +72,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
     let workload = settings.workload.map(|workload| workload.name);
     let behaviour = (settings.bots > 0).then(|| launch::behaviour::<G>(None, workload)).transpose()?;
     let game = Arc::new(G::new(settings.workload));
+    let social = launch::social_rules(game.clone());
     let zones = settings.zones(&Vec::from_iter(&game.zones()))?;
     let (listener, server) = sockets::bind(settings.listen, settings.public.udp_listen, &settings.transport)?;
     let store = match &settings.database {
@@ -130,6 +131,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         accounts: settings.accounts,
         admin_token: admin_token.clone(),
         limits: settings.lobby.limits,
+        social,
         rules_file: settings.lobby.rules,
         certificate: settings.lobby.certificate,
         front,

@@ -1,4 +1,4 @@
-//! The hidden entity that keeps the scoreboard, runs rounds, relays chat, and shares out spawn points and supplies.
+//! The hidden entity that keeps the scoreboard, runs rounds, and shares out spawn points and supplies.
 //!
 //! It sees no further than any other entity, so all that it knows comes from players' reports.
 
@@ -24,8 +24,6 @@ pub const BREAK_SECONDS: f32 = 10.0;
 const SUPPLY_SECONDS: f32 = 15.0;
 const BOARD_ROWS: usize = 10;
 const TROPHIES: usize = 3;
-/// Each line goes to every player, so the zone as a whole has a limit.
-const CHAT_LINES_PER_SECOND: u32 = 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Director {
@@ -34,7 +32,6 @@ pub(crate) struct Director {
     fallen: Vec<EntityId>,
     /// `None` in an endless zone.
     clock: Option<Clock>,
-    chat_lines: u32,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -73,7 +70,6 @@ impl Director {
         let every = |seconds| tick.is_multiple_of(arena.ticks(seconds));
         self.run_clock(arena, cx);
         if every(1.0) {
-            self.chat_lines = 0;
             self.share_spawn_points(cx);
             self.post_board(arena, cx);
         }
@@ -105,13 +101,6 @@ impl Director {
             }
             Report::Scored(_) if self.clock.is_some_and(|clock| clock.is_break) => {}
             Report::Scored(points) => entry.score = entry.score.saturating_add(*points),
-            Report::Said(_) if self.chat_lines == CHAT_LINES_PER_SECOND => {
-                cx.tell(player, &Notice::info("Too many people are talking: say it again in a moment"));
-            }
-            Report::Said(text) => {
-                self.chat_lines += 1;
-                cx.tell_all(&Notice::Chat { name: entry.name.clone(), text: text.clone() });
-            }
             Report::Watching => entry.is_watching = true,
         }
     }

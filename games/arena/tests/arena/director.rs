@@ -52,18 +52,11 @@ fn the_fallen_come_back_further_from_the_living_than_chance_would_put_them() {
 }
 
 #[test]
-fn chat_reaches_the_zone_cleaned_cut_and_limited() {
-    let mut sim = start(Arena::Game, SPRAWL, 2);
-    let heard =
-        |sim: &Sim| notices(sim, 1).filter(|notice| matches!(notice, Notice::Chat { .. })).cloned().collect::<Vec<_>>();
-    command(&mut sim, 0, Command::Chat { text: format!(" a\n{}", "é".repeat(500)) });
-    command(&mut sim, 0, Command::Chat { text: "  ".into() });
-    assert_eq!(heard(&sim), [Notice::Chat { name: "p0".into(), text: format!("a{}", "é".repeat(159)) }]);
-
-    for _ in 0..30 {
-        sim.players[0].client.command(&Command::Chat { text: "again".into() }).unwrap();
-    }
+fn commands_are_limited() {
+    let mut sim = start(Arena::Game, SPRAWL, 1);
+    (0..5).for_each(|_| command(&mut sim, 0, Command::Watch));
+    assert!(!was_told(&sim, 0, "Not so fast"));
+    (0..30).for_each(|_| sim.players[0].client.command(&Command::Watch).unwrap());
     run(&mut sim, 0.5);
-    assert!((7..=8).contains(&heard(&sim).len()), "{:?}", heard(&sim));
     assert!(was_told(&sim, 0, "Not so fast"));
 }

@@ -18,6 +18,7 @@ use super::notes::{Asker, Note, Outcome, Placing, Wish};
 use super::seating::{Seating, planned};
 use super::{Answer, stopped};
 use crate::server::failure::Refused;
+use crate::server::social::Event;
 use crate::server::{Config, Wake};
 
 const BATCH_WINDOW: Duration = Duration::from_millis(2);
@@ -43,10 +44,16 @@ pub(super) struct Books {
     waiting: HashMap<PlayerId, (usize, Wish, Instant)>,
     orders: mpsc::UnboundedSender<Order>,
     wake: Wake,
+    switchboard: mpsc::UnboundedSender<Event>,
 }
 
 impl Books {
-    pub fn new(config: &Config, orders: mpsc::UnboundedSender<Order>, wake: Wake) -> Result<Self, matchmaking::Error> {
+    pub fn new(
+        config: &Config,
+        orders: mpsc::UnboundedSender<Order>,
+        wake: Wake,
+        switchboard: mpsc::UnboundedSender<Event>,
+    ) -> Result<Self, matchmaking::Error> {
         let mut matchmaker = Matchmaker::new(Settings {
             batch: BATCH_WINDOW,
             reservation: TICKET_LIFETIME + REPORT_DELAY_MAX,
@@ -58,7 +65,19 @@ impl Books {
             matchmaker.set_zone(&zone.name, matchmaking::Zone::new(zone.capacity, zone.instances_max))?;
         }
         let (seating, atlas, asked, serial, unplaced, waiting) = Default::default();
-        Ok(Self { matchmaker, seating, atlas, started: Instant::now(), asked, serial, unplaced, waiting, orders, wake })
+        Ok(Self {
+            matchmaker,
+            seating,
+            atlas,
+            started: Instant::now(),
+            asked,
+            serial,
+            unplaced,
+            waiting,
+            orders,
+            wake,
+            switchboard,
+        })
     }
 
     fn me(&self) -> NodeId {
@@ -85,7 +104,8 @@ impl Books {
                 self.seating.seat(account.0, instance, edge, &mut self.matchmaker);
             }
             Report::Left(account) => self.seating.leave(account.0, &mut self.matchmaker),
-            Report::Barred(_) | Report::Social(_) => {}
+            Report::Barred(_) => {}
+            Report::Social(report) => drop(self.switchboard.send(report.into())),
             Report::Roster(edge, seats) => {
                 self.seating.check(edge, seats, &mut self.matchmaker);
                 if let Some(atlas) = self.atlas.as_ref().filter(|atlas| atlas.me == edge) {
@@ -113,6 +133,10 @@ impl Books {
                 Ok(note) => self.hear(note),
                 Err(error) => tracing::warn!(%error, "cannot read what another node's lobby said"),
             },
+        }
+        for (player, is_other_zone) in std::mem::take(&mut self.seating.moves) {
+            let is_here = self.seating.edge_of(player).is_some_and(|edge| self.atlas.is_none() || edge == self.me());
+            self.switchboard.send(Event::Moved { account: EntityId(player), is_here, is_other_zone }).ok();
         }
     }
 
@@ -163,7 +187,8 @@ impl Books {
         waiting.iter().for_each(|(_, wish, _)| self.submit(wish));
     }
 
-    fn submit(&mut self, Wish { player, zone, party, rtt_ms, .. }: &Wish) {
+    fn submit(&mut self, Wish { player, zone, party, mates, rtt_ms, .. }: &Wish) {
+        party.iter().for_each(|party| self.matchmaker.gather(self.started.elapsed(), zone, party, mates));
         // A cluster's nodes are within a tick of each other, so the round trip to one stands for all.
         let distances_ms = rtt_ms.iter().flat_map(|&ms| self.edges().iter().map(move |&edge| (edge, ms))).collect();
         let joiner = Joiner { player: *player, zone: zone.clone(), party: party.clone(), distances_ms };

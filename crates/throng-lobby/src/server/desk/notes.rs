@@ -16,7 +16,10 @@ pub(in crate::server) struct Wish {
     pub player: PlayerId,
     pub name: String,
     pub zone: String,
+    /// What the matchmaker calls their party.
     pub party: Option<String>,
+    /// Its members, the leader first.
+    pub mates: Vec<PlayerId>,
     pub rtt_ms: Option<f64>,
     /// Where the avatar was last saved, if in that zone.
     pub saved_at: Option<Point>,

@@ -21,25 +21,30 @@ struct Seat {
 
 /// Each change is also made to the matchmaker that is handed in.
 #[derive(Default)]
-pub(super) struct Seating(HashMap<PlayerId, Seat>);
+pub(super) struct Seating {
+    seats: HashMap<PlayerId, Seat>,
+    /// Who has taken or left a seat, and whether that changed their zone.
+    pub moves: Vec<(PlayerId, bool)>,
+}
 
 impl Seating {
     pub fn zone_of(&self, player: PlayerId) -> Option<&str> {
-        self.0.get(&player).map(|seat| seat.zone.as_str())
+        self.seats.get(&player).map(|seat| seat.zone.as_str())
     }
 
     pub fn edge_of(&self, player: PlayerId) -> Option<NodeId> {
-        self.0.get(&player).map(|seat| seat.edge)
+        self.seats.get(&player).map(|seat| seat.edge)
     }
 
     pub fn seat(&mut self, player: PlayerId, instance: Instance, edge: NodeId, matchmaker: &mut Matchmaker) {
-        self.0.insert(player, Seat { zone: instance.zone.clone(), edge, misses: 0 });
+        let former = self.seats.insert(player, Seat { zone: instance.zone.clone(), edge, misses: 0 });
+        self.moves.push((player, former.is_none_or(|former| former.zone != instance.zone)));
         matchmaker.seated(player, &planned(instance));
         matchmaker.move_to_edge(player, edge);
     }
 
     pub fn leave(&mut self, player: PlayerId, matchmaker: &mut Matchmaker) {
-        self.0.remove(&player);
+        self.moves.push((player, self.seats.remove(&player).is_some()));
         matchmaker.left(player);
     }
 
@@ -48,7 +53,7 @@ impl Seating {
         let listed = HashSet::<PlayerId>::from_iter(roster.iter().map(|(account, _)| account.0));
         self.miss(|player, at| at == edge && !listed.contains(&player), MISSES_MAX, matchmaker);
         for (EntityId(player), instance) in roster {
-            match self.0.get_mut(&player) {
+            match self.seats.get_mut(&player) {
                 Some(seat) if seat.edge == edge && seat.zone == instance.zone => seat.misses = 0,
                 // It may have left this edge since.
                 Some(seat) if seat.edge != edge && seat.misses == 0 => {}
@@ -69,7 +74,10 @@ impl Seating {
                 seat.misses >= misses_max
             }
         };
-        self.0.extract_if(is_gone).for_each(|(player, _)| matchmaker.left(player));
+        for (player, _) in self.seats.extract_if(is_gone) {
+            self.moves.push((player, true));
+            matchmaker.left(player);
+        }
     }
 }
 

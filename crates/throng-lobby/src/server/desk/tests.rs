@@ -27,13 +27,16 @@ impl Rig {
             accounts: Default::default(),
             admin_token: String::new(),
             limits: Limits::default(),
+            social: Default::default(),
             rules_file: None,
             certificate: None,
             front: Default::default(),
         };
         let ((to_node, orders), (reports, from_node)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let mut tasks = JoinSet::new();
-        let desk = Desk::start(&config, (to_node, Box::new(|| {})), from_node, &mut tasks).await.unwrap();
+        let desk = Desk::start(&config, (to_node, Box::new(|| {})), from_node, mpsc::unbounded_channel().0, &mut tasks)
+            .await
+            .unwrap();
         Self { desk, orders, reports, _tasks: tasks }
     }
 

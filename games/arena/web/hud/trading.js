@@ -1,7 +1,7 @@
-// Chat, the inventory and trading.
+// The inventory and trading.
 
-import { byId, element, log, write } from "../dom.js";
-import { nameTag, toast } from "./panels.js";
+import { byId, write } from "../dom.js";
+import { toast } from "./panels.js";
 
 /** @import { Body, Command, Gem, Notice } from "../types.js" */
 
@@ -11,7 +11,7 @@ const GEMS = ["ruby", "emerald", "sapphire"];
 /** @param {Body} body */
 const isLivePlayer = ({ fields }) => fields.kind === "player" && fields.health > 0;
 
-export class Social {
+export class Trading {
   #send;
   #onGain;
   /** @type {Record<string, number>} */
@@ -31,14 +31,6 @@ export class Social {
   constructor(send, onGain) {
     this.#onGain = onGain;
     this.#send = send;
-    const line = /** @type {HTMLInputElement} */ (byId("chat-line"));
-    line.addEventListener("blur", () => byId("chat").classList.remove("open"));
-    line.addEventListener("keydown", ({ key, isComposing }) => {
-      if (isComposing || (key !== "Enter" && key !== "Escape")) return;
-      if (key === "Enter" && line.value.trim()) send({ type: "chat", text: line.value });
-      line.value = "";
-      line.blur();
-    });
   }
 
   /**
@@ -54,9 +46,6 @@ export class Social {
       const { from, give, want } = this.#offer;
       this.#send({ type: "accept", from, give, want });
       this.#offer = undefined;
-    } else if (code === "Enter" || code === "NumpadEnter") {
-      byId("chat").classList.add("open");
-      byId("chat-line").focus();
     } else return false;
     return true;
   }
@@ -86,11 +75,6 @@ export class Social {
     }
     [this.#items, this.#hasItems] = [items, true];
     byId("fuse").hidden = !GEMS.every((gem) => items[gem]);
-  }
-
-  /** @param {Extract<Notice, { type: "chat" }>} notice */
-  chat({ name, text }) {
-    log("chat-lines", element("li", "", nameTag(name), " ", element("bdi", "", text)), 8);
   }
 
   /** @param {Extract<Notice, { type: "offer" }>} notice */

@@ -1,0 +1,51 @@
+// The stream for chat, friends and parties, which goes only to the node. The twin of `crates/throng-core/src/client/talk.rs`.
+
+import { Reader, Writer } from "./bits.js";
+import { Stream, readSegment } from "./stream.js";
+
+/** The first byte of its packets. */
+export const TALK = 6 << 2;
+const REQUEST_BYTES_MAX = 8 << 10;
+const QUEUED_BYTES_MAX = 256 << 10;
+const CHUNK_BYTES_MAX = 600;
+const RETRY = 0.25;
+
+export class Talk {
+  #stream = new Stream();
+  #owesAnswer = false;
+
+  /** @param {object} request */
+  send(request) {
+    const bytes = new TextEncoder().encode(JSON.stringify(request));
+    if (bytes.length > REQUEST_BYTES_MAX) throw new RangeError(`a request of ${bytes.length} bytes is longer than 8 KiB`);
+    if (this.#stream.backlog > QUEUED_BYTES_MAX) throw new RangeError("256 KiB of requests are waiting");
+    this.#stream.send(bytes);
+  }
+
+  /**
+   * Takes a packet, and returns the news that it completes.
+   * @param {number} now
+   * @param {Uint8Array} packet
+   */
+  handlePacket(now, packet) {
+    const segment = readSegment(new Reader(packet.subarray(1))), news = [];
+    this.#stream.handle(segment, now);
+    this.#owesAnswer ||= segment.chunk !== null;
+    for (let bytes; (bytes = this.#stream.poll()); ) news.push(JSON.parse(new TextDecoder().decode(bytes)));
+    return news;
+  }
+
+  /**
+   * The packet that is due, if any.
+   * @param {number} now
+   */
+  pollTransmit(now) {
+    this.#stream.retryAfter(now, RETRY);
+    if (!this.#owesAnswer && !this.#stream.hasUnsent) return null;
+    this.#owesAnswer = false;
+    const writer = new Writer(CHUNK_BYTES_MAX + 8);
+    writer.fixed(TALK, 8);
+    this.#stream.write(writer, now, CHUNK_BYTES_MAX);
+    return writer.finish();
+  }
+}
