@@ -67,7 +67,7 @@
  */
 /** @typedef {{ size: number[], tile: number, columns: number, cells: number[], solids: number[][] }} Chart */
 /** @typedef {{ id: number, name: string, is_online: boolean, is_guest: boolean, ban: { reason: string, until: number | null } | null }} Player */
-/** @typedef {Player & { zone: string | null, fields: Record<string, unknown>, inventory: Record<string, number> }} PlayerRecord */
+/** @typedef {Player & { zone: string | null, fields: Record<string, unknown>, inventory: Record<string, number>, muted_until: number | null }} PlayerRecord */
 /** @typedef {{ id: number, at: number, action: string, target: string, player: number | null, detail: string, address: string }} AuditEntry */
 /**
  * One tab of the console.

@@ -51,6 +51,8 @@ pub struct Record {
     pub fields: BTreeMap<String, serde_json::Value>,
     /// How many of each kind of item.
     pub inventory: BTreeMap<String, u64>,
+    /// While an operator has muted them: until when, in milliseconds since 1970.
+    pub muted_until: Option<u64>,
 }
 
 /// Changes to a record, which happen together or not at all.

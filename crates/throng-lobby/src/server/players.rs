@@ -134,12 +134,13 @@ fn listed(Listing { id, name, kind, is_online, ban }: Listing) -> Player {
     Player { id: id.0, name, is_online, is_guest: kind == Kind::Guest, ban }
 }
 
-async fn record(lobby: &Shared, account: EntityId) -> Result<Json<Record>, Refused> {
+pub(super) async fn record(lobby: &Shared, account: EntityId) -> Result<Json<Record>, Refused> {
     let player = listed(lobby.store.player(account).await?.ok_or(Denial::Unknown)?);
     let avatar = lobby.store.avatar(account).await?;
     let fields = accounts::saved_fields(lobby, &avatar)?;
     let zone = avatar.last.map(|(zone, _)| zone).filter(|zone| !zone.is_empty());
-    Ok(Json(Record { player, zone, fields, inventory: avatar.inventory.items }))
+    let muted_until = lobby.store.contacts(&[account]).await?.remove(&account).and_then(|it| it.silenced_until);
+    Ok(Json(Record { player, zone, fields, inventory: avatar.inventory.items, muted_until }))
 }
 
 /// A float is rounded to its field's step. Any other value must be one that the field holds as it is.

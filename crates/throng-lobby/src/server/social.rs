@@ -19,10 +19,10 @@ pub(super) use switchboard::{Event, Switchboard};
 
 use super::access::Player;
 use super::failure::Refused;
-use super::players::{Case, checked_reason};
+use super::players::{Case, checked_reason, record};
 use super::routes::Body;
 use super::{Shared, names};
-use crate::api::Silence;
+use crate::api::{Record, Silence};
 
 /// A century, which stands for good.
 const SILENCE_S_MAX: u64 = 100 * 365 * 24 * 3600;
@@ -136,14 +136,14 @@ pub(super) async fn change(
 
 /// Keep a player from speaking in any channel, or let them again
 #[utoipa::path(post, path = "/api/admin/players/{id}/mute", params(("id" = u64, Path)), request_body = Silence,
-    security(("admin" = [])), responses((status = 200, description = "It is saved, and in the audit log", body = Object)))]
+    security(("admin" = [])), responses((status = 200, description = "It is saved, and in the audit log", body = Record)))]
 pub(super) async fn mute(
     State(lobby): State<Arc<Shared>>,
     Case { account, address }: Case,
     Body(Silence { seconds, reason }): Body<Silence>,
-) -> Result<Json<serde_json::Value>, Refused> {
+) -> Result<Json<Record>, Refused> {
     let time = Duration::from_secs(seconds.min(SILENCE_S_MAX));
     lobby.store.silence(account, time, &checked_reason(&reason)?, &address).await??;
     lobby.contacts_changed(vec![account]);
-    Ok(Json(serde_json::json!({})))
+    record(&lobby, account).await
 }

@@ -38,7 +38,7 @@ async fn an_edit_happens_whole_or_says_why_not() {
         assert!(answer.status == status && answer.body["error"].as_str().unwrap().contains(cause), "{answer:?}");
     }
     let record = json!({"id": 1, "name": "Bot #1", "is_online": false, "is_guest": false, "ban": null, "zone": null,
-        "fields": {"score": 7, "health": 100}, "inventory": {"gem": 2}});
+        "fields": {"score": 7, "health": 100}, "inventory": {"gem": 2}, "muted_until": null});
     assert_eq!(edit(json!({"fields": {"score": 7}, "give": gems(2)})).await.body, record);
     assert_eq!(rig.client.me(&token).await.unwrap().fields["score"], 7);
     let [entry] = &rig.client.audit_log(ADMIN, None).await.unwrap()[..] else { panic!() };

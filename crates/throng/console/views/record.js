@@ -107,6 +107,7 @@ export function showRecord(record, onChange) {
     facts([
       ["Id", id],
       ["Zone", zone ?? "has never played", record.is_online && " · ", record.is_online && h("a", { href: `#world/${id}` }, "Show on the map")],
+      ...(record.muted_until ? [["Muted", `until ${moment(record.muted_until)}`]] : []),
       ...(ban ? [["Banned", ban.until === null ? "for good" : `until ${moment(ban.until)}`, ban.reason && `: ${ban.reason}`]] : []),
     ]),
     measures(record, act),
