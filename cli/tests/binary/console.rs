@@ -13,7 +13,7 @@ fn run(url: &str, args: &[&str]) -> Output {
 }
 
 #[track_caller]
-fn admin(url: &str, args: &[&str]) -> Value {
+pub fn admin(url: &str, args: &[&str]) -> Value {
     let output = run(url, &[args, &["--json"]].concat());
     assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()

@@ -53,6 +53,13 @@ fn players_ride_on_a_host_and_outlast_its_death_and_anothers_leaving() {
     let measured = listing(&server)["hosts"][0]["upload_bytes_per_s"].as_u64().unwrap();
     assert!((1..=500_000).contains(&measured), "{measured}");
     assert!(server.request("GET /api/admin/hosts", "").starts_with("HTTP/1.1 401"));
+    eventually(|| {
+        let status = crate::console::admin(&server.url, &["status"]);
+        let host = &status["nodes"][0]["hosts"][0];
+        host["rider_count"].as_u64() >= Some(20)
+            && host["riders"][7][1].is_string()
+            && status["totals"]["saved_money_per_month"].as_f64() > Some(0.0)
+    });
     drop(first);
     eventually(|| server.metric("throng_relayed_players") == 0.0);
 

@@ -60,6 +60,8 @@ typedef enum ThrongNewsKind {
   THRONG_NEWS_KIND_REJECTED,
   // A line of chat, or news of friends and the party, whose JSON is the `text`.
   THRONG_NEWS_KIND_SOCIAL,
+  // The operator has a line for the player to read, which is the `text`.
+  THRONG_NEWS_KIND_ANNOUNCEMENT,
 } ThrongNewsKind;
 
 // One player's client.

@@ -102,6 +102,7 @@ impl Scene {
                 self.events.push((source, tick, event));
             }
             Happening::Notice(notice) => self.say(Kind::Notice, &notice.to_string()),
+            Happening::Announcement(text) => self.say(Kind::Announcement, &text),
             Happening::Social(news) => self.say(Kind::Social, &json!(news).to_string()),
             Happening::Rejected(reason) | Happening::UnreadableNotice(reason) => self.say(Kind::Rejected, &reason),
             _ => {}

@@ -135,6 +135,8 @@ pub enum ThrongNewsKind {
     Rejected,
     /// A line of chat, or news of friends and the party, whose JSON is the `text`.
     Social,
+    /// The operator has a line for the player to read, which is the `text`.
+    Announcement,
 }
 
 /// Something that happened since the last frame. What its kind does not use is 0 or empty.

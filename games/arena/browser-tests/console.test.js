@@ -99,7 +99,15 @@ test("in the demo, play and the console go on while every first node is killed",
     return nodes;
   };
 
-  for (const { id } of await settled(2)) {
+  const first = await settled(2);
+  const spread = async () => {
+    const bots = (await admin("cluster?instance=sprawl"))?.map.players.filter((dot) => dot[3] !== "Ada");
+    return bots?.length === 6 ? bots.reduce((sum, [, x, y]) => sum + Math.hypot(x - 200, y - 200), 0) / 6 : NaN;
+  };
+  const before = await until("all bots are on the map", spread);
+  await desk.getByRole("button", { name: "Send the crowd" }).click();
+
+  for (const { id } of first) {
     await desk.getByRole("button", { name: "Add a node" }).click();
     await settled(3);
     await desk.getByRole("button", { name: `Kill node ${id}` }).first().click();
@@ -111,13 +119,20 @@ test("in the demo, play and the console go on while every first node is killed",
 
   await desk.getByRole("button", { name: "Add volunteers" }).click();
   await until("hosts have come", async () => (await admin("cluster"))?.totals.hosts === 3);
-  const spread = async () => {
-    const bots = (await admin("cluster?instance=sprawl"))?.map.players.filter((dot) => dot[3] !== "Ada");
-    return bots?.length === 6 ? bots.reduce((sum, [, x, y]) => sum + Math.hypot(x - 200, y - 200), 0) / 6 : NaN;
-  };
-  const before = await until("all bots are on the map", spread);
-  await desk.getByRole("button", { name: "Send the crowd" }).click();
   await until("the bots close in", async () => (await spread()) < Math.max(before - 20, 50));
+
+  // With no front before it, the page must find the other node by itself.
+  const { page } = visitor, [doomed, heir] = await settled(2);
+  await page.goto(`${doomed.url}/console#token=admin-token`);
+  await page.locator("#map-note", { hasText: "players" }).waitFor();
+  await page.locator("#map").press("ArrowUp");
+  await page.getByRole("button", { name: "Move shard" }).click();
+  await page.getByRole("button", { name: "Release" }).waitFor();
+  await page.getByRole("link", { name: "Nodes" }).click();
+  await page.getByRole("button", { name: `Drain node ${doomed.id}` }).click();
+  await page.getByRole("button", { name: "Drain", exact: true }).click();
+  await page.locator("#nodes tr", { hasText: doomed.machine }).waitFor({ state: "detached" });
+  await page.waitForResponse((response) => response.url().startsWith(`${heir.url}/api/admin/cluster`) && response.ok());
   assert.deepEqual(visitor.errors, []);
   child.kill("SIGINT");
   assert.deepEqual(await once(child, "exit"), [0, null]);

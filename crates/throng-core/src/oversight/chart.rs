@@ -49,4 +49,12 @@ impl Chart {
             solids: solids.iter().take(SOLIDS_MAX).map(outline).collect(),
         }
     }
+
+    /// The `cells` of the tiles that touch an area.
+    pub fn cells_within(&self, [west, south, east, north]: [f32; 4]) -> impl Iterator<Item = u32> {
+        let span = |from: f32, to: f32| ((from / self.tile) as usize, (to / self.tile) as usize);
+        let ((first_column, last_column), (first_row, last_row)) = (span(west, east), span(south, north));
+        let rows = self.cells.chunks(self.columns as usize).take(last_row.saturating_add(1)).skip(first_row);
+        rows.flat_map(move |row| row.iter().take(last_column.saturating_add(1)).skip(first_column)).copied()
+    }
 }

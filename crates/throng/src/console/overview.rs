@@ -12,7 +12,7 @@ use super::attendant::{Question, Report};
 use super::pace::{Savings, Spread};
 use super::{Console, Prices};
 use crate::EntityId;
-use crate::cluster::{NodeId, PlotId, Standing};
+use crate::cluster::{NodeId, Plot, PlotId, Standing};
 use crate::oversight::{Bearings, Dot, HostWork, Refusal, Scope, Sketch, Whereabouts};
 
 /// For the whole cluster.
@@ -121,11 +121,10 @@ impl Console {
         let bearings = self.intercom.with_node(|node| node.bearings()).await?;
         let table = &bearings.table;
         let plot = scope.instance.as_ref().and_then(|instance| table.plot_of(instance));
-        let owners =
-            BTreeSet::from_iter(plot.iter().flat_map(|plot| &table.plots[plot].shards).map(|shard| shard.owner));
+        let sketchers = plot.map_or(0, |plot| self.owners_within(&table.plots[&plot], scope.area).len());
         let share = |most: usize, among: usize| (most / among.max(1)).max(1);
         let bounded = Scope {
-            dots_max: share(DOTS_MAX, owners.len()),
+            dots_max: share(DOTS_MAX, sketchers),
             hosts_max: share(HOSTS_MAX, table.members.len()),
             ..scope.clone()
         };
@@ -134,6 +133,16 @@ impl Console {
         let overview = Arc::new(Overview::new(&bearings, plot, &reports, self.prices));
         *latest = Some(Kept { scope, at: Instant::now(), overview: overview.clone() });
         Ok(overview)
+    }
+
+    /// The nodes that share the budget for dots. A page has asked for the chart before it asks for an area.
+    fn owners_within(&self, plot: &Plot, area: Option<[f32; 4]>) -> BTreeSet<NodeId> {
+        let chart =
+            self.zones.iter().find(|(zone, _)| zone.name == plot.instance.zone).and_then(|(_, chart)| chart.get());
+        match chart.zip(area) {
+            Some((chart, area)) => chart.cells_within(area).map(|cell| plot.owner(cell)).collect(),
+            None => plot.shards.iter().map(|shard| shard.owner).collect(),
+        }
     }
 }
 
@@ -229,5 +238,58 @@ impl Map {
             one_in,
             others: sketches().flat_map(|(_, sketch)| sketch.others.iter().copied()).take(DOTS_MAX).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::pace::Pace;
+    use super::*;
+    use crate::admission::Instance;
+    use crate::cluster::{Member, Profile, Shard, Table};
+    use crate::oversight::Survey;
+
+    #[test]
+    fn a_hundred_thousand_players_are_counted_exactly_and_drawn_at_one_rate() {
+        // Node 0 has twice the players of each other node, and so reports a thinner sample.
+        let (nodes, players_of) = (0..49_u64, |node| if node == 0 { 4000 } else { 2000 });
+        let report = |node: u64| {
+            let (players, one_in) = (players_of(node), if node == 0 { 128 } else { 64 });
+            let sample = (0..players as u64)
+                .map(|at| EntityId(1 + node * 4000 + at))
+                .filter(|&id| Sketch::is_sampled(id, one_in));
+            let dots = sample.map(|id| Dot(id, 1234.5, 2345.6, "x".repeat(32))).collect();
+            let sketch = Sketch { shards: [(node as u32, [players, 0])].into(), dots, one_in, others: Vec::new() };
+            let survey = Survey { players, avatars: [(1, players)].into(), sketch, ..Survey::default() };
+            (
+                node,
+                Report { survey, pace: Pace { saved_per_s: Savings { bytes: 1e6, core_s: 0.5 }, ..Pace::default() } },
+            )
+        };
+        let member = Member { profile: Profile::default(), standing: Standing::Active, replicas: BTreeSet::new() };
+        let shards = nodes.clone().map(|owner| Shard { start: owner as u32, owner, epoch: 0 }).collect();
+        let plot = Plot { instance: Instance { zone: "plain".into(), number: 0 }, founder: None, cells: 49, shards };
+        let members = nodes.clone().map(|node| (node, member.clone())).collect();
+        let table = Table { members, plots: [(1, plot)].into(), ..Table::default() };
+        let bearings = Bearings { me: 0, table, controller: None, tick: 0, period: Duration::from_millis(50) };
+
+        let overview =
+            Overview::new(&bearings, Some(1), &nodes.map(report).collect(), Prices { gigabyte: 0.1, core_hour: 0.04 });
+        assert!(serde_json::to_vec(&overview).unwrap().len() < 100_000);
+        assert_eq!((overview.totals.players, overview.instances[0].players), (100_000, 100_000));
+        // Each node saves 2,592 GB and 360 core-hours a month.
+        assert_eq!(overview.totals.saved_money_per_month.round(), (49.0_f64 * (259.2 + 14.4)).round());
+        let map = overview.map.unwrap();
+        let drawn_of = |node| map.players.iter().filter(|dot| dot.4 == node).count();
+        assert!(map.one_in == 128 && (27..=35).contains(&drawn_of(0)) && (12..=19).contains(&drawn_of(1)));
+    }
+
+    #[test]
+    fn an_area_has_the_cells_of_the_tiles_that_it_touches() {
+        let chart = crate::oversight::Chart::new(&crate::Zone::new("plain", [200.0, 100.0]));
+        let within = |area| Vec::from_iter(chart.cells_within(area));
+        assert_eq!(within([60.0, 55.0, 110.0, 1e30]), chart.cells[5..7]);
+        assert_eq!(within([-1e30, -1e30, 1e30, 1e30]), chart.cells);
+        assert!(within([300.0, 0.0, 400.0, 100.0]).is_empty());
     }
 }
