@@ -93,7 +93,8 @@ pub struct Sketch {
 impl Sketch {
     /// A sample keeps its members from one look to the next, and holds every thinner sample.
     pub fn is_sampled(id: EntityId, one_in: u64) -> bool {
-        (id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32).is_multiple_of(one_in)
+        // Multiples of the golden ratio spread consecutive ids evenly.
+        id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / one_in.max(1)
     }
 }
 
