@@ -437,11 +437,7 @@ fn a_node_with_another_secret_or_game_is_refused_and_harms_nobody() {
 #[test]
 #[ignore = "needs etcd and PostgreSQL's programs"]
 fn edits_kicks_bans_and_deletion_reach_a_player_on_another_node() {
-    let cluster = Cluster::start(2);
-    let [first, second] = [0, 1].map(|index| &cluster.nodes[index].url);
-    for (players, others) in [(first, second), (second, first)] {
-        crate::accounts::reach_a_player(players, others, || cluster.total("throng_entities"));
-    }
+    crate::accounts::reach_a_player(&Cluster::start(2).nodes);
 }
 
 #[test]

@@ -120,10 +120,10 @@ async fn erase(db: &mut Db, accounts: &[EntityId], cause: &str) -> Result<String
     db.execute_for(&format!("DELETE FROM ended_sessions WHERE account {LISTED}"), &keys).await?;
     sign_outs::sign_out(db, accounts, cause).await?;
     scores::withdraw(db, &Vec::from_iter(accounts.iter().map(|account| (account.0 as i64,)))).await?;
-    // Every other table's rows go with the account's or the body's.
+    // Every other table's rows go with the account's or the body's. Edits stay in the log, as they made and ended items.
     for statement in [
         "UPDATE ended_sessions SET account = NULL WHERE account",
-        "UPDATE audit SET detail = '' WHERE player",
+        "UPDATE audit SET detail = '' WHERE action <> 'edit' AND player",
         "DELETE FROM accounts WHERE id",
         "DELETE FROM bodies WHERE id",
     ] {

@@ -60,6 +60,12 @@ test("a guest is kicked, comes back, upgrades, changes the password and leaves; 
     assert.ok((await fetch(`${url}/api/admin/players/${path}`, request)).ok);
   };
   const player = await Player.open(t, url), { page } = player;
+  // Only the menus matter here, and without a graphics card the world behind them takes most of the time.
+  const drawNothing = () => {
+    const { prototype } = globalThis.WebGL2RenderingContext;
+    for (const name of Object.keys(prototype)) if (/^draw(Arrays|Elements)/.test(name)) prototype[name] = () => {};
+  };
+  await Promise.all([page.evaluate(drawNothing), page.addInitScript(drawNothing)]);
   const submit = async (form, values) => {
     for (const [name, value] of Object.entries(values)) await page.fill(`${form} [name=${name}]`, value);
     await page.click(`${form} button`);

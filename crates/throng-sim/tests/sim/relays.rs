@@ -378,3 +378,17 @@ fn where_the_aim_is_headroom_a_late_joiner_who_would_break_the_limits_is_told_so
     assert!(is_playing(&sim, close) && (0..PLAYERS).all(|player| is_playing(&sim, player)));
     assert_eq!(sim.players[far].client.status(), Status::Parted(Parting::Dismissed(Farewell::TooFar)));
 }
+
+#[test]
+fn a_sign_out_ends_a_riders_seat_and_an_owners_host() {
+    let mut sim = riding();
+    let sign_out = |sim: &mut Sim, account, serial| {
+        let now = sim.now();
+        sim.node_mut().handle_order(now, throng::admission::Order::SignOut(account, serial));
+        sim.run(secs(1));
+        let census = sim.node().census();
+        (census.players, census.relayed, census.hosts)
+    };
+    assert_eq!(sign_out(&mut sim, EntityId(1), 1), (PLAYERS - 1, PLAYERS - 1, 1));
+    assert_eq!(sign_out(&mut sim, EntityId(900), 2), (PLAYERS - 1, 0, 0));
+}

@@ -149,7 +149,8 @@ async fn a_deleted_account_leaves_only_a_count_of_its_items(place: &Place) {
     let token = store.open_session_of(&identity, HOUR).await.unwrap().unwrap();
     rig.load(CY).await;
     rig.checkpoint(&[body(CY, 1, r#"{"motto":"private motto"}"#)]).await;
-    rig.commit(&transaction(1, [gold(None, CY, 5), gold(None, ANN, 1)])).await.unwrap();
+    rig.commit(&transaction(1, [gold(None, CY, 4), gold(None, ANN, 1)])).await.unwrap();
+    store.edit(CY, &Edit { give: vec![("gold".into(), 1)], ..Edit::default() }, OPERATOR).await.unwrap().unwrap();
 
     let export = json!(store.export(CY, None).await.unwrap().unwrap());
     assert_eq!(export["accounts"][0]["name"], "Private Name");
@@ -169,7 +170,11 @@ async fn a_deleted_account_leaves_only_a_count_of_its_items(place: &Place) {
     let log = store.audit_log(None).await.unwrap();
     assert_eq!(
         Vec::from_iter(log.iter().map(|it| [&it.action, &it.target, &it.detail])),
-        [["delete", "deleted account 3", r#"{"gold":5}"#], ["kick", "deleted account 3", ""]]
+        [
+            ["delete", "deleted account 3", r#"{"gold":5}"#],
+            ["edit", "deleted account 3", "gave 1 gold"],
+            ["kick", "deleted account 3", ""]
+        ]
     );
     assert_eq!(store.open_session_of(&identity, HOUR).await.unwrap(), Err(Denial::Unknown));
     rig.close().await;

@@ -123,7 +123,10 @@ pub(super) fn from_secrets(file: &[u8]) -> Result<Vec<Key>, String> {
 pub(super) fn from_public_keys(file: &[u8]) -> Result<Vec<Key>, String> {
     let text = text(file)?.trim();
     if text.starts_with('{') {
-        return from_jwks(text.as_bytes());
+        let unusable =
+            |index| format!("its key number {} is damaged, or is not a public key that is supported", index + 1);
+        let keys = jwks(text.as_bytes())?.into_iter().map(|(index, key)| key.ok_or_else(|| unusable(index)));
+        return bounded(keys.collect::<Result<_, _>>()?);
     }
     let lines = Vec::from_iter(text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty())).join("\n");
     let read = |der: Result<SubjectPublicKeyInfoDer, _>| {
@@ -139,9 +142,18 @@ pub(super) fn from_public_keys(file: &[u8]) -> Result<Vec<Key>, String> {
 
 /// Passes over the keys that it cannot use, as RFC 7517 §5 asks.
 pub(super) fn from_jwks(json: &[u8]) -> Result<Vec<Key>, String> {
+    bounded(jwks(json)?.into_iter().filter_map(|(_, key)| key).collect())
+}
+
+/// Each key that is meant for signatures, with its place in the set, or `None` if it cannot be used.
+fn jwks(json: &[u8]) -> Result<Vec<(usize, Option<Key>)>, String> {
     let set: Value = serde_json::from_slice(json).map_err(|error| format!("it is not JSON: {error}"))?;
     let listed = set["keys"].as_array().map_or(std::slice::from_ref(&set), Vec::as_slice);
-    bounded(listed.iter().filter_map(jwk).collect())
+    let may_verify = |key: &Value| {
+        key["key_ops"].as_array().is_none_or(|operations| operations.contains(&"verify".into()))
+            && key.get("use").is_none_or(|purpose| purpose == "sig")
+    };
+    Ok(listed.iter().enumerate().filter(|(_, key)| may_verify(key)).map(|(index, key)| (index, jwk(key))).collect())
 }
 
 fn text(file: &[u8]) -> Result<&str, String> {
@@ -153,8 +165,6 @@ fn bounded(keys: Vec<Key>) -> Result<Vec<Key>, String> {
 }
 
 fn jwk(key: &Value) -> Option<Key> {
-    let may_verify = key["key_ops"].as_array().is_none_or(|operations| operations.contains(&"verify".into()));
-    (may_verify && key.get("use").is_none_or(|purpose| purpose == "sig")).then_some(())?;
     let bytes = |name: &str| URL_SAFE_NO_PAD.decode(key[name].as_str()?.trim_end_matches('=')).ok();
     let point = || Some([vec![4], bytes("x")?, bytes("y")?].concat());
     // A published secret (`oct`) is no secret.
