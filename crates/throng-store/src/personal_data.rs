@@ -28,6 +28,7 @@ pub const EXPORTED: &[(&str, &str, &str)] = &[
     ("silences", "account", "expires_at"),
     ("party_members", "account", "party, place"),
     ("party_invitations", "account", "inviter, expires_at"),
+    ("scores", "account", "board, sort_key"),
     ("audit", "player", "acted_at, action, detail"),
 ];
 /// The exported columns whose text is JSON.

@@ -217,10 +217,10 @@ async fn every_table_about_accounts_is_exported_and_deleted_with_them() {
     Store::open(&folder).await.unwrap().close().await;
     let options = sqlx::sqlite::SqliteConnectOptions::new().filename(folder.path().join(DATABASE_FILE));
     let mut db = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
-    let sql = "SELECT name, on_delete FROM sqlite_schema LEFT JOIN pragma_foreign_key_list(name) WHERE type = 'table'";
+    let sql = "SELECT name, on_delete FROM sqlite_schema
+               LEFT JOIN pragma_foreign_key_list(name) ON \"table\" <> 'leaderboards' WHERE type = 'table'";
     let impersonal = ["migrations", "secrets", "counters", "revocations", "transactions", "sign_outs"];
-    // Scores are a copy of fields that are exported, and the test of ranks deletes accounts.
-    let impersonal = [&impersonal[..], &["parties", "leaderboards", "scores", "score_counts"]].concat();
+    let impersonal = [&impersonal[..], &["parties", "leaderboards", "score_counts"]].concat();
     for (table, on_delete) in sqlx::query_as::<_, (String, Option<String>)>(sql).fetch_all(&mut db).await.unwrap() {
         let is_exported = EXPORTED.iter().any(|(exported, ..)| *exported == table);
         let is_deleted = on_delete.as_deref() == Some("CASCADE") || ["accounts", "bodies", "audit"].contains(&&*table);
