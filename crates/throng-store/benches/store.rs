@@ -13,14 +13,19 @@ use throng_core::{EntityId, Point};
 use throng_store::{Name, Store, Worker};
 
 const ACCOUNTS: u64 = 20_000;
-const PLAYERS: usize = 2000;
-const ROUNDS: usize = 21;
+const PLAYERS: [usize; 3] = [20_000, 2000, 200];
+const ROUNDS: usize = 7;
 
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap()
 }
 
-async fn measure(worker: &mut Worker, fence: Fence, unit: &str, mut requests: impl FnMut() -> Vec<Request>) {
+async fn measure(
+    worker: &mut Worker,
+    fence: Fence,
+    (players, unit): (usize, &str),
+    mut requests: impl FnMut() -> Vec<Request>,
+) {
     let (mut cpu, mut wall) = (Duration::ZERO, Duration::ZERO);
     for _ in 0..ROUNDS {
         let requests = requests();
@@ -32,8 +37,8 @@ async fn measure(worker: &mut Worker, fence: Fence, unit: &str, mut requests: im
         cpu += cpu_time() - cpu_start;
         wall += start.elapsed();
     }
-    let (cpu, wall) = (cpu / (ROUNDS * PLAYERS) as u32, wall / ROUNDS as u32);
-    println!("{cpu:.1?} of CPU per {unit}; {PLAYERS} are answered in {wall:.1?}");
+    let (cpu, wall) = (cpu / (ROUNDS * players) as u32, wall / ROUNDS as u32);
+    println!("{cpu:.1?} of CPU per {unit}; {players} are answered in {wall:.1?}");
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -50,7 +55,7 @@ async fn main() {
     let epoch = store.enlist().await.unwrap();
     let (fence, instance) = (Fence { generation: epoch, epoch }, Instance { zone: "plain".into(), number: 0 });
 
-    let mut random = rand_pcg::Pcg64::seed_from_u64(1);
+    let [mut random, mut ids] = [1, 2].map(rand_pcg::Pcg64::seed_from_u64);
     let mut players: Vec<_> = (1..=ACCOUNTS).map(EntityId).collect();
     players.shuffle(&mut random);
     let mut checkpoint = |players: &[EntityId]| {
@@ -63,16 +68,20 @@ async fn main() {
     };
     worker.requests.send((fence, checkpoint(&players).remove(0))).unwrap();
     worker.replies.recv().await;
-    players.truncate(PLAYERS);
-
-    measure(&mut worker, fence, "checkpointed row", || checkpoint(&players)).await;
-    let load = |&account| Request::Load { account, claim: 1 };
-    measure(&mut worker, fence, "load", || players.iter().map(load).collect()).await;
-    let mut trade = |pair: (&EntityId, &EntityId)| {
-        let gold = |from, to, count| Transfer { from, to: Some(to), kind: "gold".into(), count };
-        let transfers = vec![gold(None, *pair.0, 2), gold(Some(*pair.0), *pair.1, 1)];
-        let id = random.random::<u64>() >> 1;
-        Request::Commit(instance.clone(), Transaction { id, transfers, ..Transaction::default() })
-    };
-    measure(&mut worker, fence, "trade", || players.iter().zip(players.iter().rev()).map(&mut trade).collect()).await;
+    for count in PLAYERS {
+        players.truncate(count);
+        measure(&mut worker, fence, (count, "checkpointed row"), || checkpoint(&players)).await;
+        let load = |&account| Request::Load { account, claim: 1 };
+        measure(&mut worker, fence, (count, "load"), || players.iter().map(load).collect()).await;
+        let mut trade = |pair: (&EntityId, &EntityId)| {
+            let gold = |from, to, count| Transfer { from, to: Some(to), kind: "gold".into(), count };
+            let transfers = vec![gold(None, *pair.0, 2), gold(Some(*pair.0), *pair.1, 1)];
+            let id = ids.random::<u64>() >> 1;
+            Request::Commit(instance.clone(), Transaction { id, transfers, ..Transaction::default() })
+        };
+        measure(&mut worker, fence, (count, "trade"), || {
+            players.iter().zip(players.iter().rev()).map(&mut trade).collect()
+        })
+        .await;
+    }
 }
