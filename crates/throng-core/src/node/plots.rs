@@ -18,7 +18,7 @@ use crate::{Game, Rng, Seen};
 /// What a body that is not an avatar costs a node, in avatars: it has no connection.
 const BODY_WEIGHT: f32 = 0.02;
 /// An avatar with this many bodies around it costs twice what a lone one does, in blocks and in ghosts.
-const BODIES_IN_VIEW_PER_AVATAR: f32 = 500.0;
+const BODIES_IN_VIEW_PER_AVATAR: f32 = 1100.0;
 
 /// This node's part of an instance.
 pub(super) struct Running<G: Game> {

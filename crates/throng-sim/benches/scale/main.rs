@@ -23,6 +23,10 @@ const WINDOW_S: u64 = 5;
 /// What the kernel, QUIC and encryption take for a packet on a real node, by the profile in `docs/benchmarks.md`.
 const PACKET_TIME: Duration = Duration::from_micros(4);
 
+/// As a server has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let arguments = Vec::from_iter(std::env::args().skip(1).filter(|argument| argument != "--bench"));
     let numbers: Result<Vec<usize>, _> = arguments.iter().skip(1).map(|number| number.parse()).collect();
@@ -73,22 +77,46 @@ fn crowd(nodes: usize, seed: u64) {
         player.bot = Some(Box::new(Walker::new(&trial.game, Rng::new(rng.bits()), Some((at, circle)))));
     }
     println!("simulated, {nodes} nodes: the busiest over the mean, as the crowd gathers for {GATHERING_S} s");
-    println!("seconds  gathered  avatars  players  time  time without sockets  bytes  handed over  its players");
+    println!("seconds  gathered  avatars  players  time  time without sockets  bytes  handed over");
     for seconds in (1..=(GATHERING_S + SETTLING_S) / WINDOW_S).map(|window| window * WINDOW_S) {
         let (meters, sim) = (trial.run(WINDOW_S), &trial.sim);
         let gathered = sim.entities().filter(|(_, it)| it.id().0 % 5 == 1 && circle.contains(it.position)).count();
         println!(
-            "{seconds:7}  {gathered:8}  {:7.2}  {:7.2}  {:4.2}  {:20.2}  {:5.2}  {:11}  {:11}",
+            "{seconds:7}  {gathered:8}  {:7.2}  {:7.2}  {:4.2}  {:20.2}  {:5.2}  {:11}",
             imbalance(sim.nodes().map(|node| node.census().entities as f64)),
             imbalance(sim.nodes().map(|node| node.census().players as f64)),
             imbalance(meters.iter().map(|meter| time(meter).as_secs_f64())),
             imbalance(meters.iter().map(|meter| meter.worked.as_secs_f64())),
             imbalance(meters.iter().map(|meter| (meter.player_bytes + meter.peer_bytes) as f64)),
             sim.nodes().map(|node| node.counters().exports).sum::<u64>(),
-            sim.nodes().zip(&meters).max_by_key(|(_, meter)| time(meter)).map_or(0, |(node, _)| node.census().players),
         );
+        if seconds >= GATHERING_S && seconds % GATHERING_S == 0 {
+            list_nodes(sim, &meters, circle);
+        }
     }
     trial.check();
+}
+
+/// Tells standard error what each node has and spends, the busiest first.
+fn list_nodes(sim: &Simulation<Plain>, meters: &[Meter], circle: Circle) {
+    let mut nodes = Vec::from_iter(sim.nodes().zip(meters));
+    nodes.sort_by_key(|(_, meter)| std::cmp::Reverse(time(meter)));
+    eprintln!("    ms  without sockets  avatars  in the crowd  players  runs  kB to players  kB to nodes");
+    for (node, meter) in nodes {
+        let bodies = node.worlds().flat_map(|(_, world)| world.entities());
+        let shards = &sim.etcd.table.plots.values().next().expect("the zone is open").shards;
+        eprintln!(
+            "{:6}  {:15}  {:7}  {:12}  {:7}  {:4}  {:13}  {:11}",
+            time(meter).as_millis(),
+            meter.worked.as_millis(),
+            node.census().entities,
+            bodies.filter(|body| circle.contains(body.position)).count(),
+            node.census().players,
+            shards.chunk_by(|a, b| a.owner == b.owner).filter(|run| run[0].owner == node.id()).count(),
+            meter.player_bytes / 1000,
+            meter.peer_bytes / 1000,
+        );
+    }
 }
 
 fn time(meter: &Meter) -> Duration {
