@@ -23,8 +23,10 @@ const SHARE_MIN: f64 = 100.0;
 const GROUND_MIN: f64 = 5.0;
 /// The most work that a node gives in a step, and the most that it takes, unless one cell or small instance is more.
 const STEP_WORK_MAX: f64 = 500.0;
-/// Or else this part of a share. Where bodies cost more, so that shares are greater, a step moves about as many.
-const STEP_SHARES_MAX: f64 = 0.24;
+/// With a node this many shares over its own, waiting hurts more than moving: a step may be a whole share.
+const EMERGENCY_SHARES: f64 = 0.6;
+/// A new run then costs only this many shares, since chains would take too long. It is tidied away later.
+const RUN_COST_SHARES_IN_EMERGENCY: f64 = 0.5;
 /// A new run is as bad as moving this many shares. A stray one is removed if that moves at most half as many.
 const RUN_COST_SHARES: f64 = 2.0;
 /// Bounds the time that a step takes to work out.
@@ -100,8 +102,12 @@ impl<'a> Draft<'a> {
         for run in movable() {
             accounts.entry(run.owner).or_insert_with(|| account(1.0 / nodes, 0.0)).excess += weigh(census, ground, run);
         }
-        let run_cost = RUN_COST_SHARES * total / nodes;
-        let step_work_max = STEP_WORK_MAX.max(STEP_SHARES_MAX * total / nodes);
+        let share = total / nodes;
+        let worst = accounts.values().filter(|it| it.takes()).map(|it| it.excess).fold(0.0, f64::max);
+        let (run_cost, step_work_max) = match worst > STEP_WORK_MAX.max(EMERGENCY_SHARES * share) {
+            true => (RUN_COST_SHARES_IN_EMERGENCY * share, STEP_WORK_MAX.max(worst.min(share))),
+            false => (RUN_COST_SHARES * share, STEP_WORK_MAX),
+        };
         Self { table, census, limits, runs, accounts, ground, run_cost, step_work_max, has_moves: false }
     }
 
