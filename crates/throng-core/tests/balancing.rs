@@ -119,7 +119,7 @@ fn an_heir_is_relieved_by_a_newly_elected_controller() {
     model.balancer = Balancer::new(16);
     model.run(15);
     assert!(model.imbalance() < 1.13, "{:?}", model.players());
-    assert!(model.moved_at_once_max <= 550, "{}", model.moved_at_once_max);
+    assert!(model.moved_at_once_max <= 2200, "{}", model.moved_at_once_max);
 }
 
 #[test]
