@@ -18,7 +18,7 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 sys.path.append(str(ROOT / "bench" / "peers"))
-from contenders import Failed, Process, await_line
+from measuring import Failed, Process, await_line
 
 SUBNET = "10.77.0"
 # A workload has no items of its own, so each new account gets some to trade.

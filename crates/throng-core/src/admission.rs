@@ -87,7 +87,7 @@ pub enum Report {
         /// With no load.
         unloaded: Duration,
     },
-    /// How many players the node could serve in all, by how busy it is. Sent four times a second.
+    /// How many players the node could serve in all, by how busy it is. Sent every second.
     Room(u32),
     /// All the seats on a node's edge. In a cluster, the registrar and its deputy get each node's every few seconds,
     /// and the other lobbies as they start and then by turns.

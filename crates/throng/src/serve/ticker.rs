@@ -125,11 +125,11 @@ impl<G: Launch> Ticker<G> {
 
             if strain.add(ended, cpu.elapsed(), vitals.census.players) {
                 self.node.thin_views(strain.thinning);
-                self.reports.send(Report::Room(strain.room)).ok();
                 (vitals.thinning, vitals.room) = (strain.thinning, strain.room);
             }
             if let Some(wait) = waits.add(ended, ended.saturating_duration_since(schedule.due)) {
                 self.report_trips(wait);
+                self.reports.send(Report::Room(strain.room)).ok();
             }
             meter.inform(&mut self.node, self.monitor.sent_bytes());
             if let (Some(member), Some(cluster)) = (&mut self.member, &self.cluster) {
