@@ -138,6 +138,12 @@ static void ada_acts(void) {
   UNTIL(says(&ada, THRONG_NEWS_KIND_REJECTED, "fly"));
 }
 
+static void ada_speaks(void) {
+  REFUSED(throng_talk(ada.client, "{\"shout\": 1}"), THRONG_RESULT_INVALID, "not a request");
+  OK(throng_talk(ada.client, "{\"say\": {\"channel\": \"zone\", \"text\": \"Grüß dich\"}}"));
+  UNTIL(says(&bea, THRONG_NEWS_KIND_SOCIAL, "Grüß dich"));
+}
+
 static void ada_comes_back(const char *url) {
   char *token = strdup(ada.frame.token);
   uint64_t id = ada.frame.bodies[0].id;
@@ -158,11 +164,18 @@ static void ada_comes_back(const char *url) {
   CHECK(ada.frame.bodies[0].fields[GAME_BODY_WEAPON] == GAME_CHOICE_BODY_WEAPON_SCATTER);
 }
 
-static void ada_is_told_of_her_items_and_the_board(const char *url) {
+static void a_guest_returns_and_is_told_of_items_and_the_board(const char *url) {
   throng_close(bea.client);
   bea.client = NULL;
   arrive(&ada, (ThrongOptions){.url = url});
-  OK(throng_register(ada.client, "Ada", PASSWORD));
+  OK(throng_guest(ada.client, NULL));
+  UNTIL(ada.frame.state == THRONG_STATE_SIGNED_IN);
+  char *key = strdup(ada.frame.guest_key);
+  OK(throng_guest(ada.client, key));
+  UNTIL(ada.frame.state == THRONG_STATE_SIGNED_IN);
+  CHECK(key[0] && strcmp(ada.frame.guest_key, key) == 0);
+  free(key);
+
   OK(throng_join(ada.client, NULL, NULL));
   UNTIL(says(&ada, THRONG_NEWS_KIND_INVENTORY, "{\""));
   UNTIL(ada.frame.state == THRONG_STATE_PLAYING);
@@ -178,8 +191,9 @@ int main(int count, char **arguments) {
   both_join(square);
   ada_walks_and_bea_sees_it();
   ada_acts();
+  ada_speaks();
   ada_comes_back(square);
-  ada_is_told_of_her_items_and_the_board(game);
+  a_guest_returns_and_is_told_of_items_and_the_board(game);
   throng_close(ada.client);
   return 0;
 }

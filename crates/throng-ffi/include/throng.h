@@ -149,6 +149,8 @@ typedef struct ThrongFrame {
   uint64_t queue_place;
   // The session's token, or empty. Keep it to sign in again, and to call the lobby's other routes.
   const char *token;
+  // A guest's only way back in once the token has ended, or empty. Keep it as a password is kept.
+  const char *guest_key;
   // The game's schema as JSON, or empty before the player has been in a zone.
   const char *schema;
   // The zone, or null.
@@ -202,6 +204,9 @@ enum ThrongResult throng_register(struct ThrongClient *client, const char *name,
 
 // Starts to sign in to an account. Later frames give the outcome.
 enum ThrongResult throng_login(struct ThrongClient *client, const char *name, const char *password);
+
+// Starts to sign in as the guest who has `key`, which an earlier frame gave, or with null as a new one.
+enum ThrongResult throng_guest(struct ThrongClient *client, const char *key);
 
 // Starts to sign in with a token: an earlier frame's, or one that any of the lobby's routes gave.
 enum ThrongResult throng_use_token(struct ThrongClient *client, const char *token);

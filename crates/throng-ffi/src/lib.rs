@@ -113,6 +113,13 @@ pub unsafe extern "C" fn throng_login(
     })
 }
 
+/// Starts to sign in as the guest who has `key`, which an earlier frame gave, or with null as a new one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn throng_guest(client: Option<&mut ThrongClient>, key: *const c_char) -> ThrongResult {
+    // SAFETY: The caller's text is null or valid.
+    with(client, |client| client.sign_in(Credentials::Guest(unsafe { optional_text(key, "key") }?)))
+}
+
 /// Starts to sign in with a token: an earlier frame's, or one that any of the lobby's routes gave.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn throng_use_token(client: Option<&mut ThrongClient>, token: *const c_char) -> ThrongResult {

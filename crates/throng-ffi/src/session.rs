@@ -21,13 +21,14 @@ use crate::{ThrongFrame, ThrongResult, ThrongState};
 pub enum Credentials {
     New(String, String),
     Known(String, String),
+    Guest(Option<String>),
     Token(String),
 }
 
 enum Account {
     None { problem: String },
-    Asked(mpsc::Receiver<Result<(Remote, String), lobby::client::Error>>),
-    Open { remote: Arc<Remote>, token: String },
+    Asked(mpsc::Receiver<Result<Self, lobby::client::Error>>),
+    Open { remote: Arc<Remote>, token: String, guest_key: String },
 }
 
 /// One player's client.
@@ -47,8 +48,7 @@ pub struct ThrongClient {
     player: Option<usize>,
     scene: Scene,
     /// What the last frame points to.
-    problem: CString,
-    token: CString,
+    texts: [CString; 3],
     description: CString,
 }
 
@@ -88,8 +88,7 @@ impl ThrongClient {
             players,
             player: None,
             scene: Scene::default(),
-            problem: CString::default(),
-            token: CString::default(),
+            texts: Default::default(),
             description: CString::default(),
         })
     }
@@ -110,12 +109,18 @@ impl ThrongClient {
         let ((sender, answer), url, trust) = (mpsc::channel(), self.url.clone(), self.trust);
         let asking = async move {
             let remote = Remote::find(&url, trust).await?;
+            let mut guest_key = String::new();
             let token = match credentials {
                 Credentials::New(name, password) => remote.lobby.register(&name, &password).await?,
                 Credentials::Known(name, password) => remote.lobby.login(&name, &password).await?,
+                Credentials::Guest(key) => {
+                    let session = remote.lobby.guest(key.as_deref()).await?;
+                    guest_key = session.key;
+                    session.token
+                }
                 Credentials::Token(token) => remote.lobby.me(&token).await.map(|_| token)?,
             };
-            Ok((remote, token))
+            Ok(Account::Open { remote: remote.into(), token, guest_key })
         };
         self.players.runtime().spawn(async move { sender.send(asking.await).ok() });
         (self.account, self.player) = (Account::Asked(answer), None);
@@ -153,12 +158,9 @@ impl ThrongClient {
         if let Account::Asked(answer) = &self.account
             && let Ok(answer) = answer.try_recv()
         {
-            self.account = match answer {
-                Ok((remote, token)) => Account::Open { remote: remote.into(), token },
-                Err(error) => Account::None { problem: error.to_string() },
-            };
+            self.account = answer.unwrap_or_else(|error| Account::None { problem: error.to_string() });
         }
-        if let Account::Open { remote, token } = &self.account
+        if let Account::Open { remote, token, .. } = &self.account
             && let Some(wish) = self.wish.take()
         {
             let client = || Client::learning(self.fingerprint.clone());
@@ -188,19 +190,20 @@ impl ThrongClient {
         }
         let rtt = client.and_then(|client| client.latencies().last().copied()).unwrap_or_default();
         let (state, queue_place) = self.state();
-        let (problem, token) = match &self.account {
-            Account::None { problem } => (problem.as_str(), ""),
-            Account::Asked(_) => ("", ""),
-            Account::Open { token, .. } => {
-                (self.player.and_then(|player| self.players.setback(player)).unwrap_or_default(), token.as_str())
-            }
+        let setback = self.player.and_then(|player| self.players.setback(player)).unwrap_or_default();
+        let texts: [&str; 3] = match &self.account {
+            Account::None { problem } => [problem, "", ""],
+            Account::Asked(_) => [""; 3],
+            Account::Open { token, guest_key, .. } => [setback, token, guest_key],
         };
-        (self.problem, self.token) = (c_text(problem), c_text(token));
+        self.texts = texts.map(c_text);
+        let [problem, token, guest_key] = self.texts.each_ref().map(|text| text.as_ptr());
         ThrongFrame {
             state,
-            problem: self.problem.as_ptr(),
+            problem,
             queue_place,
-            token: self.token.as_ptr(),
+            token,
+            guest_key,
             schema: self.description.as_ptr(),
             zone: self.scene.zone(),
             bodies: self.scene.bodies.as_ptr(),

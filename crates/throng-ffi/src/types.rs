@@ -165,6 +165,8 @@ pub struct ThrongFrame {
     pub queue_place: u64,
     /// The session's token, or empty. Keep it to sign in again, and to call the lobby's other routes.
     pub token: *const c_char,
+    /// A guest's only way back in once the token has ended, or empty. Keep it as a password is kept.
+    pub guest_key: *const c_char,
     /// The game's schema as JSON, or empty before the player has been in a zone.
     pub schema: *const c_char,
     /// The zone, or null.
