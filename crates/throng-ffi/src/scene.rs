@@ -105,7 +105,7 @@ impl Scene {
             Happening::Announcement(text) => self.say(Kind::Announcement, &text),
             Happening::Social(news) => self.say(Kind::Social, &json!(news).to_string()),
             Happening::Rejected(reason) | Happening::UnreadableNotice(reason) => self.say(Kind::Rejected, &reason),
-            _ => {}
+            Happening::Event { .. } | Happening::Travel(_) | Happening::Move => {}
         }
     }
 

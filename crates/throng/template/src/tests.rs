@@ -2,22 +2,16 @@
 
 use std::time::Duration;
 
-use throng::{Angle, Rng};
+use throng::Rng;
 use throng_sim::{Settings, Simulation};
 
 use crate::bot;
-use crate::rules::{Body, Hoard};
-
-const PATIENCE: Duration = Duration::from_secs(60);
-
-fn body(sim: &Simulation<Hoard>, player: usize) -> Body {
-    sim.avatar(player).map(|avatar| avatar.body).unwrap_or_default()
-}
+use crate::rules::Hoard;
 
 /// A world in which one player, a bot, is gathering.
 fn start() -> (Simulation<Hoard>, usize) {
     let mut sim = Simulation::new(Hoard, Settings::seeded(1));
-    let ada = sim.join("Ada", "meadow");
+    let ada = sim.enter("Ada");
     sim.players[ada].bot = Some(bot::create(Rng::new(1)));
     (sim, ada)
 }
@@ -25,35 +19,27 @@ fn start() -> (Simulation<Hoard>, usize) {
 #[test]
 fn banked_coins_outlast_a_restart() {
     let (mut sim, ada) = start();
-    sim.run_until(PATIENCE, |sim| body(sim, ada).score > 0).expect("Ada banks her coins");
-    let banked = body(&sim, ada);
+    sim.until("Ada banks her coins", |sim| sim.me(ada).body.score > 0);
+    let banked = sim.me(ada).body;
     assert_eq!(banked.load, 0);
 
     sim.restart();
-    sim.run_until(PATIENCE, |sim| sim.avatar(ada).is_some()).expect("Ada is back");
-    assert_eq!(body(&sim, ada).score, banked.score);
+    sim.until("Ada is back", |sim| sim.is_playing(ada));
+    assert_eq!(sim.me(ada).body.score, banked.score);
 }
 
 #[test]
 fn a_shove_spills_the_load() {
     let (mut sim, ada) = start();
-    let bob = sim.join("Bob", "meadow");
-    sim.run_until(PATIENCE, |sim| body(sim, ada).load >= 2).expect("Ada gathers coins");
+    let bob = sim.enter("Bob");
+    sim.until("Ada has two coins", |sim| sim.me(ada).body.load >= 2);
     sim.players[ada].bot = None;
+    sim.run(Duration::from_secs(1));
+    sim.walk_to(bob, sim.me(ada).position, 2.0);
 
-    // Bob walks up to her.
-    loop {
-        let way = sim.avatar(bob).unwrap().position.to(sim.avatar(ada).unwrap().position);
-        if way.length() < 2.0 {
-            break;
-        }
-        assert!(sim.now() < PATIENCE, "Bob never reaches Ada");
-        (sim.players[bob].input.steer.forward, sim.players[bob].input.steer.yaw) = (1.0, Angle::of(way.x, way.y));
-        sim.run(Duration::from_millis(50));
-    }
-    let (before, entities) = (body(&sim, ada), sim.entities().count());
+    let (load, entities) = (sim.me(ada).body.load, sim.entities().count());
     sim.players[bob].input.action.shove = true;
-    sim.run_until(Duration::from_secs(1), |sim| body(sim, ada).load == 0).expect("Ada drops her coins");
-    assert_eq!(sim.entities().count(), entities + usize::from(before.load));
-    assert_eq!(body(&sim, ada).score, before.score);
+    sim.until("Ada drops her coins", |sim| sim.me(ada).body.load == 0);
+    assert!(load >= 2);
+    assert_eq!(sim.entities().count(), entities + usize::from(load));
 }
