@@ -117,7 +117,8 @@ static void ada_walks_and_bea_sees_it(void) {
   steer.forward = 0;
   OK(throng_steer(ada.client, &steer));
   UNTIL(apart(seen(&bea, "Ada")->position, ada.frame.bodies[0].position) < 0.1);
-  CHECK(cos(seen(&bea, "Ada")->fields[yaw] - steer.yaw) > 0.999 && ada.frame.rtt_ms > 0);
+  UNTIL(cos(seen(&bea, "Ada")->fields[yaw] - steer.yaw) > 0.999);
+  CHECK(ada.frame.rtt_ms > 0);
 }
 
 static void ada_acts(void) {

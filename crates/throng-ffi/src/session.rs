@@ -47,6 +47,7 @@ pub struct ThrongClient {
     /// Its number among `players`, who are its tries at playing.
     player: Option<usize>,
     scene: Scene,
+    rtt: Duration,
     /// What the last frame points to.
     texts: [CString; 3],
     description: CString,
@@ -88,6 +89,7 @@ impl ThrongClient {
             players,
             player: None,
             scene: Scene::default(),
+            rtt: Duration::ZERO,
             texts: Default::default(),
             description: CString::default(),
         })
@@ -188,7 +190,7 @@ impl ThrongClient {
             (self.fingerprint, self.description) =
                 (Some(schemas.fingerprint()), c_text(&schemas.describe().to_string()));
         }
-        let rtt = client.and_then(|client| client.latencies().last().copied()).unwrap_or_default();
+        self.rtt = client.and_then(|client| client.latencies().last().copied()).unwrap_or(self.rtt);
         let (state, queue_place) = self.state();
         let setback = self.player.and_then(|player| self.players.setback(player)).unwrap_or_default();
         let texts: [&str; 3] = match &self.account {
@@ -211,7 +213,7 @@ impl ThrongClient {
             news: self.scene.news.as_ptr(),
             news_count: self.scene.news.len(),
             tick: self.scene.tick,
-            rtt_ms: rtt.as_secs_f64() * 1000.0,
+            rtt_ms: self.rtt.as_secs_f64() * 1000.0,
         }
     }
 
