@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // Retakes docs/img/demo.png, or the file that it is given: it runs the demo, uses its page, and keeps one screenshot.
-// It needs a release build or THRONG_BIN, `npm ci`, and `chromium` and `pngquant` on PATH.
+// It needs a release build or THRONG_BIN, `npm ci`, and `chromium` and `pngquant` on PATH. BOTS sizes the crowd.
 
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
@@ -9,7 +9,7 @@ import { Player, demo, until } from "../games/arena/browser-tests/stage.js";
 
 const PICTURE = process.argv[2] ?? new URL("../docs/img/demo.png", import.meta.url);
 const BYTES_MAX = 400_000;
-const BOTS = 250;
+const BOTS = Number(process.env.BOTS ?? 250);
 const GATHERING_MS = 30_000;
 
 /** Runs in each frame. With no graphics card, drawing takes the CPU that the nodes need, so the game draws only when told. */

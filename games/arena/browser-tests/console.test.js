@@ -59,6 +59,11 @@ test("an operator with only a keyboard and a phone's width announces, finds, edi
   await operator.reads("#toasts", "Score takes values such as 0");
   await fill(page, "score", "4321");
   await until("the avatar has the score", async () => (await player.view()).me?.fields.score === 4321);
+  await operator.reads("#toasts", "The fields are saved");
+  await press(page, "Mute");
+  await page.locator("dialog[open]").waitFor();
+  await press(page, "Mute");
+  await operator.reads("#record", "Unmute");
   await press(page, "Ban");
   await fill(page, "Reason", "Naming");
   await player.reads("#problem", "Naming");
@@ -69,7 +74,7 @@ test("an operator with only a keyboard and a phone's width announces, finds, edi
     await page.locator(`#${view.toLowerCase()} :is(h2, label)`).first().waitFor();
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, `${view} is too wide`);
   }
-  assert.deepEqual(await page.locator("#audit .badge").allInnerTexts(), ["ban", "edit", "announce"]);
+  assert.deepEqual(await page.locator("#audit .badge").allInnerTexts(), ["ban", "mute", "edit", "announce"]);
   await operator.reads("#audit a >> nth=0", TRICK);
   assert.deepEqual([await page.locator("img[src=x]").count(), await player.page.locator("img").count()], [0, 0]);
   assert.deepEqual([operator.errors, player.errors], [[], []]);

@@ -80,7 +80,7 @@ function measures(record, act) {
       return `${name} was deleted`;
     });
   /** @type {[string, () => unknown][]} */
-  const buttons = [["Mute", mute], ["Unmute", unmute], ["Kick", kick], ban ? ["Lift ban", lift] : ["Ban", impose], ["Export", () => attempt(() => download(record))]];
+  const buttons = [record.muted_until ? ["Unmute", unmute] : ["Mute", mute], ["Kick", kick], ban ? ["Lift ban", lift] : ["Ban", impose], ["Export", () => attempt(() => download(record))]];
   return h("div.row", {}, buttons.map(([text, onclick]) => h("button", { onclick }, text)), h("button.danger", { onclick: erase }, "Delete"));
 }
 

@@ -24,6 +24,7 @@ client.input = () => {
 
 client.on("zone", showZone);
 client.on("event", showEvent);
+client.on("announcement", say);
 client.on("status", ({ state, reason }) => {
   find("form").hidden = state !== "closed";
   say(reason ?? (state === "playing" || state === "closed" ? "" : `${state}…`));
