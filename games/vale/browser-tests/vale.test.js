@@ -27,13 +27,13 @@ async function arrive(t, url, name) {
 }
 
 /** Clicks a place, or as far towards it as is clear of the cards. */
-async function click(player, place) {
+async function click(player, place, button = "left") {
   const { me } = await look(player), pixels = 26 * Math.min(1, 6 / distance(me, place));
-  await player.page.mouse.click(WINDOW.width / 2 + (place.x - me.x) * pixels, WINDOW.height / 2 - (place.y - me.y) * pixels);
+  await player.page.mouse.click(WINDOW.width / 2 + (place.x - me.x) * pixels, WINDOW.height / 2 - (place.y - me.y) * pixels, { button });
 }
 
 async function walk(player, place) {
-  await until("the settler is there", async () => distance((await look(player)).me, place) < 2 || void (await click(player, place)));
+  await until("the settler is there", async () => distance((await look(player)).me, place) < 2 || void (await click(player, place, "right")));
   await until("the settler stands still", async () => {
     const { me } = await look(player);
     await player.page.waitForTimeout(400);

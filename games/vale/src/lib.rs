@@ -14,6 +14,7 @@ mod state;
 use std::process::ExitCode;
 
 use throng::bot::Behaviour;
+use throng::social::Leaderboard;
 use throng::{Arrival, Entity, Game, Input, Launch, Page, Rng, Seen, Step, Terrain, Thought, Workload, Zone};
 
 pub use items::{Goods, Item};
@@ -71,6 +72,7 @@ impl Game for Vale {
 impl Launch for Vale {
     const NAME: &str = "Vale";
     const PAGE: Page = throng::page!("$CARGO_MANIFEST_DIR/web");
+    const LEADERBOARDS: &[Leaderboard] = &[Leaderboard::highest("renown")];
     const BEHAVIOURS: &[Behaviour<Self>] = &[Behaviour { name: "settle", needs_view: true, create: bot::create }];
 
     fn new(_: Option<Workload>) -> Self {

@@ -178,19 +178,41 @@ fn coins_come_once_a_day_whatever_crashes_and_for_a_good_code() {
     assert_eq!(sim.items(ada, "coin"), 70);
 }
 
-#[test]
-fn bots_build_a_hamlet_with_items_conserved_and_every_tick_deterministic() {
-    let mut sim = Simulation::new(Vale, Settings { conditions: Conditions::POOR, ..Settings::seeded(2) });
-    sim.record();
+fn add_bots(sim: &mut Sim) {
     for seed in 0..3 {
         let player = sim.enter(&format!("bot {seed}"));
         sim.players[player].bot = Some((Vale::BEHAVIOURS[0].create)(Rng::new(seed)));
     }
-    for kind in [Kind::Field, Kind::Campfire, Kind::Scarecrow, Kind::Stall] {
+}
+
+fn until_built(sim: &mut Sim, kinds: &[Kind]) {
+    for &kind in kinds {
         sim.until(&format!("there is a {kind:?}"), |sim| sim.entities().any(|(_, it)| it.body.kind == kind));
     }
+}
+
+fn assert_items_are_conserved(sim: &mut Sim) {
     sim.players.iter_mut().for_each(|player| player.bot = None);
     sim.run(secs(2));
     sim.check_items().unwrap();
+}
+
+#[test]
+fn bots_build_a_hamlet_and_every_tick_is_deterministic() {
+    let mut sim = Simulation::new(Vale, Settings { conditions: Conditions::POOR, ..Settings::seeded(2) });
+    sim.record();
+    add_bots(&mut sim);
+    until_built(&mut sim, &[Kind::Field, Kind::Campfire, Kind::Scarecrow, Kind::Stall]);
+    assert_items_are_conserved(&mut sim);
     sim.check_determinism().unwrap();
+}
+
+#[test]
+fn bots_build_on_through_the_death_of_one_of_three_nodes() {
+    let mut sim = Simulation::new(Vale, Settings { cluster: Some(3), ..Settings::seeded(2) });
+    add_bots(&mut sim);
+    until_built(&mut sim, &[Kind::Field, Kind::Campfire]);
+    sim.kill(0);
+    until_built(&mut sim, &[Kind::Scarecrow, Kind::Stall]);
+    assert_items_are_conserved(&mut sim);
 }

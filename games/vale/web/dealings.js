@@ -18,7 +18,8 @@ export class Dealings {
    * @param {(command: unknown) => void} send
    */
   constructor(land, send) {
-    [this.#land, this.#send] = [land, send];
+    this.#land = land;
+    this.#send = send;
     for (const select of document.querySelectorAll("select")) {
       const items = land.worth.filter(([, worth]) => worth !== null || select.name !== "ware");
       select.replaceChildren(...items.map(([item]) => new Option(item, item, false, select.name === "want" && item === "coin")));
@@ -26,7 +27,7 @@ export class Dealings {
     const rows = land.worth.flatMap(([item, worth]) => {
       if (worth === null) return [];
       const deal = (/** @type {string} */ verb, /** @type {number} */ coins) =>
-        make("button", { ariaLabel: `${verb} ${item} for ${coins}`, onclick: () => send({ [verb.toLowerCase()]: [item, 1] }) }, `${verb} ${coins}`);
+        make("button", { ariaLabel: `${verb} ${item} for ${coins}`, onclick: () => send({ [verb.toLowerCase()]: [item, 1] }) }, `${verb} for ${coins}`);
       return make("li", { title: item }, icon(ITEMS[item]), deal("Sell", worth), deal("Buy", 2 * worth));
     });
     $("prices").replaceChildren(...rows);

@@ -27,7 +27,8 @@ export class Kit {
    * @param {(command: unknown) => void} send
    */
   constructor(land, send) {
-    [this.#land, this.#send] = [land, send];
+    this.#land = land;
+    this.#send = send;
     for (const [item, paint] of Object.entries(ITEMS)) {
       const isFood = FOODS.includes(item);
       const properties = { id: `pack-${item}`, disabled: !isFood, title: isFood ? "Eat, to walk faster" : "", onclick: () => send({ eat: item }) };

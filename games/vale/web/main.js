@@ -82,9 +82,11 @@ async function showRanks() {
 setInterval(() => client.status.state === "playing" && !document.hidden && showRanks(), RANKING_MS);
 
 $("world").onpointermove = (/** @type {PointerEvent} */ event) => (pointer = event);
+$("world").oncontextmenu = () => false;
 $("world").onpointerdown = (/** @type {PointerEvent} */ event) => {
   if (!parts || !view) return;
   const seen = view, place = parts.scene.placeAt(event);
+  if (event.button === 2) return void (controls.goal = { ...place, works: false });
   if (parts.kit.tool) return parts.kit.use(plotAt(parts.land, place));
   // Things are drawn upwards from where they stand.
   const target = nearest(seen.bodies, { ...place, y: place.y - 0.7 }, 1.5, (it) => it.fields.kind === "settler" || canGather(seen, it));

@@ -33,7 +33,9 @@ export class Scene {
    * @param {Land} land
    */
   constructor(canvas, land) {
-    [this.#canvas, this.#pen, this.#ground] = [canvas, penOf(canvas), new Ground(land)];
+    this.#canvas = canvas;
+    this.#pen = penOf(canvas);
+    this.#ground = new Ground(land);
   }
 
   /** @type {(name: string, text: string) => void} */
@@ -129,10 +131,10 @@ export class Scene {
 
   /** @type {(things: Thing[], clock: number) => void} */
   #light(things, clock) {
-    const pen = this.#pen, dusk = Math.max(Math.cos((clock / DAY_SECONDS) * 2 * Math.PI) * 2 - 1, 0);
+    const pen = this.#pen, dusk = Math.max(Math.cos((clock / DAY_SECONDS) * 2 * Math.PI) * 3 - 2, 0);
     if (dusk === 0) return;
     pen.resetTransform();
-    box(pen, `rgb(24 26 84 / ${dusk * 0.42})`, 0, 0, this.#canvas.width, this.#canvas.height);
+    box(pen, `rgb(14 30 96 / ${dusk * 0.3})`, 0, 0, this.#canvas.width, this.#canvas.height);
     const glow = pen.createRadialGradient(0, 0, 0, 0, 0, 4.5);
     glow.addColorStop(0, `rgb(255 190 90 / ${dusk * 0.5})`);
     glow.addColorStop(1, "rgb(255 190 90 / 0)");
