@@ -107,23 +107,37 @@ pub enum OpenError {
     Encoding(String, String),
 }
 
-/// Why a world was not moved to PostgreSQL. The data folder is as it was.
+impl OpenError {
+    /// Names the original, where the error is about a copy of it.
+    pub(crate) fn about(self, original: String) -> Self {
+        match self {
+            Self::Corrupt { cause, .. } => Self::Corrupt { path: original.into(), cause },
+            Self::Newer { found, known, .. } => Self::Newer { database: original, found, known },
+            error => error,
+        }
+    }
+}
+
+/// Why a world was not copied. The original is as it was.
 #[derive(Debug, thiserror::Error)]
 pub enum MoveError {
     /// The folder or the database cannot be opened.
     #[error(transparent)]
     Open(#[from] OpenError),
-    /// The folder has no database.
-    #[error("there is no world in {}: it has no {}", .0.display(), crate::DATABASE_FILE)]
-    NoWorld(PathBuf),
+    /// The folder has no database, or the database has no tables.
+    #[error("there is no world in {0}")]
+    NoWorld(String),
+    /// Servers are using the database.
+    #[error("servers are using {0}, and it was left untouched: stop them all first")]
+    InUse(String),
     /// The database has a table, such as the one named.
     #[error("{0} is not empty (it has the table {1:?}), and was left untouched: create a new one for the world")]
     NotEmpty(String, String),
     /// A table did not read back as it was written.
-    #[error("nothing was moved: the table {0:?} did not read back from PostgreSQL as it is in the folder")]
+    #[error("nothing was copied: the table {0:?} did not read back as it was written")]
     Differs(String),
     /// A read or a write failed.
-    #[error("nothing was moved: {0}")]
+    #[error("nothing was copied: {0}")]
     Failed(Error),
     /// The commit was sent, and not acknowledged.
     #[error("the commit was not confirmed ({0}): run this again, and if the database is not empty the world has moved")]

@@ -15,7 +15,7 @@ use crate::{Error, MoveError, OpenError, Store};
 /// The database's name inside the data folder.
 pub const DATABASE_FILE: &str = "throng.db";
 
-const LOG_FILE: &str = "throng.db-wal";
+pub(crate) const LOG_FILE: &str = "throng.db-wal";
 const LOCK_FILE: &str = "throng.lock";
 const READERS: u32 = 2;
 /// The write-ahead log is cut back to this after a burst.
@@ -71,7 +71,7 @@ impl Copy {
     pub async fn open(original: &Path) -> Result<Self, MoveError> {
         let has = |name| original.join(name).try_exists().map_err(io_error(original));
         if !has(DATABASE_FILE)? {
-            return Err(MoveError::NoWorld(original.into()));
+            return Err(MoveError::NoWorld(original.display().to_string()));
         }
         let lock = || take_lock(original, File::open(original.join(LOCK_FILE)).map_err(io_error(original))?);
         let lock = has(LOCK_FILE)?.then(lock).transpose()?;
@@ -84,24 +84,23 @@ impl Copy {
             }
         }
         let path = original.join(DATABASE_FILE);
-        let store = open(folder.path()).await.map_err(|error| match error {
-            OpenError::Corrupt { cause, .. } => OpenError::Corrupt { path, cause },
-            OpenError::Newer { found, known, .. } => {
-                OpenError::Newer { database: path.display().to_string(), found, known }
-            }
-            error => error,
-        })?;
+        let store = open(folder.path()).await.map_err(|error| error.about(path.display().to_string()))?;
         Ok(Self { store, _folder: folder, _lock: lock })
     }
 }
 
-fn pool(connections: u32, options: SqliteConnectOptions) -> Pool {
+pub(crate) fn pool(connections: u32, options: SqliteConnectOptions) -> Pool {
     let pool = SqlitePoolOptions::new().idle_timeout(None).max_lifetime(None).test_before_acquire(false);
     Pool::Sqlite(pool.max_connections(connections).connect_lazy_with(options))
 }
 
-fn reading(path: &Path) -> SqliteConnectOptions {
+pub(crate) fn reading(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging()
+}
+
+/// For a file that is thrown away unless it is finished.
+pub(crate) fn drafting(path: &Path) -> SqliteConnectOptions {
+    reading(path).read_only(false).journal_mode(SqliteJournalMode::Memory).synchronous(SqliteSynchronous::Off)
 }
 
 fn writing(path: &Path) -> SqliteConnectOptions {
@@ -118,7 +117,7 @@ fn writing(path: &Path) -> SqliteConnectOptions {
 }
 
 /// The system frees the lock when the process ends, however it ends.
-fn lock(folder: &Path) -> Result<File, OpenError> {
+pub(crate) fn lock(folder: &Path) -> Result<File, OpenError> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -134,7 +133,7 @@ fn take_lock(folder: &Path, file: File) -> Result<File, OpenError> {
     }
 }
 
-fn private_file(path: &Path) -> io::Result<File> {
+pub(crate) fn private_file(path: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -157,6 +156,11 @@ async fn create(folder: &Path, path: &Path) -> Result<(), OpenError> {
     };
     built.await.map_err(database_error(&draft))?;
     fs::rename(&draft, path).map_err(io_error(path))?;
+    sync(folder)
+}
+
+/// Makes the names in a folder last.
+pub(crate) fn sync(folder: &Path) -> Result<(), OpenError> {
     if cfg!(unix) {
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(io_error(folder))?;
     }
@@ -164,7 +168,7 @@ async fn create(folder: &Path, path: &Path) -> Result<(), OpenError> {
 }
 
 /// Reads the whole database through a connection that cannot write.
-async fn check(path: &Path) -> Result<(), OpenError> {
+pub(crate) async fn check(path: &Path) -> Result<(), OpenError> {
     // SQLite would take an empty file for a new database, and delete its log.
     if fs::metadata(path).map_err(io_error(path))?.len() == 0 {
         return Err(corrupt(path, "it is empty"));
@@ -193,7 +197,7 @@ fn corrupt(path: &Path, cause: &str) -> OpenError {
     OpenError::Corrupt { path: path.into(), cause: cause.replace('\n', " ") }
 }
 
-fn io_error(path: &Path) -> impl FnOnce(io::Error) -> OpenError {
+pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> OpenError {
     move |error| OpenError::Io(path.into(), error)
 }
 

@@ -4,13 +4,16 @@
 
 mod accounts;
 mod audit;
+mod backup;
 mod batch;
 mod bodies;
 mod error;
 mod fences;
+mod fields;
 mod folder;
 mod hosts;
 mod identities;
+mod location;
 mod moving;
 mod personal_data;
 mod players;
@@ -18,9 +21,11 @@ mod postgres;
 mod rankings;
 mod schema;
 mod scores;
+mod secrets;
 mod sign_outs;
 mod social;
 mod sql;
+mod tables;
 mod worker;
 
 use std::fs::File;
@@ -29,20 +34,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use sql::Param::{Int, Text};
+use sql::Param::Int;
 use sql::{Db, IDLE_MAX, Lock, Pool};
 
 pub use accounts::{Account, Credentials, Kind, Name, SESSIONS_PER_ACCOUNT_MAX};
 pub use audit::AuditEntry;
+pub use backup::{BackedUp, BackupError, Restored, back_up, restore};
 pub use error::{Denial, Error, MoveError, OpenError, Verdict};
+pub use fields::{FieldsError, SavedChange};
 pub use folder::DATABASE_FILE;
 pub use identities::{Identity, Login};
+pub use location::{DatabaseServer, Examined, Location};
 pub use moving::move_world;
 pub use personal_data::EXPORTED;
 pub use players::{Edit, Listing};
+pub use postgres::CONNECTIONS_PER_STORE;
 pub use rankings::{Ranked, Window};
 pub use sign_outs::Ban;
 pub use social::{Membership, Objection};
+pub use tables::RowCounts;
 pub use worker::Worker;
 
 /// How long the id of a committed transaction is remembered, and so how long it is safe to ask again.
@@ -112,21 +122,6 @@ impl Store {
     /// False from when a [`Worker`] fails to save until it succeeds.
     pub fn is_healthy(&self) -> bool {
         !self.is_failing.load(Ordering::Relaxed)
-    }
-
-    /// The secret stored under `name`, which becomes `fresh` if there is none.
-    pub async fn secret(&self, name: &str, fresh: &str) -> Result<String, Error> {
-        let mut db = self.begin().await?;
-        let insert = "INSERT INTO secrets (name, value) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        db.execute(insert, &[Text(name), Text(fresh)]).await?;
-        let (value,) = db.row("SELECT value FROM secrets WHERE name = $1", &[Text(name)]).await?;
-        db.commit().await?;
-        Ok(value)
-    }
-
-    /// The admin token, generated the first time that it is asked for.
-    pub async fn admin_token(&self) -> Result<String, Error> {
-        self.secret("admin_token", &accounts::new_token()).await
     }
 
     /// Deletes the sessions, transaction ids and other rows that have expired by `now`, and counts them. A [`Worker`]

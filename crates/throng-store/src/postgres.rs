@@ -11,7 +11,7 @@ use tracing::subscriber::{NoSubscriber, with_default};
 use url::Url;
 
 use crate::schema::{self, NEWEST_FORMAT};
-use crate::sql::Pool;
+use crate::sql::{Pool, SERVING_LOCK};
 use crate::{Error, OpenError, Store};
 
 /// How long the lobby waits for a connection, and then for a statement, before it tells a player to come back.
@@ -20,6 +20,8 @@ pub(crate) const WORKER_PATIENCE: Duration = Duration::from_secs(10);
 const LOBBY_CONNECTIONS: u32 = 6;
 /// A worker uses one at a time. The rest stand in for any that a failing network has left hanging.
 const WORKER_CONNECTIONS: u32 = 3;
+/// The most connections that one store makes to PostgreSQL.
+pub const CONNECTIONS_PER_STORE: u32 = LOBBY_CONNECTIONS + WORKER_CONNECTIONS;
 const PARAMETERS: [&str; 12] = [
     "application_name",
     "dbname",
@@ -89,14 +91,28 @@ impl Address {
     }
 
     pub fn pool(&self, connections: u32, patience: Duration) -> Pool {
+        self.pool_with(PgPoolOptions::new().max_connections(connections), patience, "")
+    }
+
+    /// Its connections stay open, to show that a server is running, and end soon after its machine vanishes.
+    fn workers(&self) -> Pool {
+        let pool = PgPoolOptions::new().max_connections(WORKER_CONNECTIONS).idle_timeout(None).max_lifetime(None);
+        let serving = format!(
+            "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5; SELECT pg_advisory_lock_shared({SERVING_LOCK})"
+        );
+        self.pool_with(pool, WORKER_PATIENCE, &serving)
+    }
+
+    fn pool_with(&self, pool: PgPoolOptions, patience: Duration, more: &str) -> Pool {
         // The first two end what a node that has stalled or been cut off left running. Any level of the third but
         // `off` waits for the disk, and the operator's choice among those stands.
         let settings = format!(
             "SET statement_timeout = {}; SET tcp_user_timeout = 5000; SET client_min_messages = warning;
-             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+             {more}",
             patience.as_millis()
         );
-        let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(patience.min(LOBBY_PATIENCE));
+        let pool = pool.acquire_timeout(patience.min(LOBBY_PATIENCE));
         let pool = pool.after_connect(move |db, _| {
             let settings = sqlx::raw_sql(AssertSqlSafe(settings.clone()));
             Box::pin(async move { db.execute(settings).await.map(drop) })
@@ -111,12 +127,11 @@ impl Address {
 
 pub(crate) async fn connect(address: &Address) -> Result<Store, OpenError> {
     address.check().await?;
-    let workers = address.pool(WORKER_CONNECTIONS, WORKER_PATIENCE);
-    let found = schema::migrate(&workers).await.map_err(|error| address.failed(error))?;
+    let (workers, lobby) = (address.workers(), address.pool(LOBBY_CONNECTIONS, LOBBY_PATIENCE));
+    let found = schema::migrate(&lobby).await.map_err(|error| address.failed(error))?;
     if found > NEWEST_FORMAT {
         return Err(OpenError::Newer { database: address.to_string(), found, known: NEWEST_FORMAT });
     }
-    let lobby = address.pool(LOBBY_CONNECTIONS, LOBBY_PATIENCE);
     Ok(Store {
         workers,
         writers: lobby.clone(),

@@ -22,11 +22,15 @@ const POSTGRES_SPELLINGS: [(&str, &str); 4] = [
 
 /// How long a transaction may sit idle on PostgreSQL, and so how long a stalled node keeps its locks.
 pub(crate) const IDLE_MAX: Duration = Duration::from_secs(1);
+/// The same for one that works through a whole world.
+pub(crate) const LONG_IDLE_MAX: Duration = Duration::from_secs(60);
 /// For a statement that changes the format or moves a world.
 const LONG_PATIENCE: Duration = Duration::from_secs(600);
 /// Keys of PostgreSQL's advisory locks. They start with "throng" in ASCII.
 const FENCE_LOCK: i64 = 0x7468_726f_6e67_0001;
 const FORMAT_LOCK: i64 = 0x7468_726f_6e67_0002;
+/// Shared by the connections of running servers' workers, for as long as they are open.
+pub(crate) const SERVING_LOCK: i64 = 0x7468_726f_6e67_0003;
 
 #[derive(Clone)]
 pub(crate) enum Pool {
@@ -46,6 +50,8 @@ pub(crate) enum Lock {
     ChangeFences,
     /// Changing the format.
     Format,
+    /// Nothing. On PostgreSQL it only reads, and sees the database as of one moment.
+    Snapshot,
 }
 
 impl Pool {
@@ -73,6 +79,10 @@ impl Pool {
             Lock::Format => {
                 db.patience = LONG_PATIENCE;
                 format!("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock({FORMAT_LOCK})")
+            }
+            Lock::Snapshot => {
+                db.patience = LONG_PATIENCE;
+                "SET LOCAL statement_timeout = 0; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY".into()
             }
         };
         // At this level each statement sees all that was committed before it began, and so before a lock was got.
@@ -184,6 +194,21 @@ impl Db {
         );
         let (rows,): (String,) = self.row(&sql, &[Param::Text(&serde_json::to_string(keys)?)]).await?;
         Ok(serde_json::from_str(&rows)?)
+    }
+
+    /// Keeps servers from saving until the transaction ends, unless one is running. A folder's lock has done that.
+    pub async fn exclude_servers(&mut self) -> Result<bool, Error> {
+        if matches!(self.link, Some(Link::Sqlite(_))) {
+            return Ok(true);
+        }
+        // The sessions of a server that has just stopped take a moment to end.
+        for _ in 0..10 {
+            if let (true,) = self.row("SELECT pg_try_advisory_xact_lock($1)", &[Param::Int(SERVING_LOCK)]).await? {
+                return Ok(true);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(false)
     }
 
     /// Runs any number of statements.

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::sqlite::SqliteConnectOptions;
@@ -7,7 +8,7 @@ use sqlx::{ConnectOptions, Connection};
 use throng_core::admission::Instance;
 use throng_core::storage::{Fence, Inventory, Refusal, Reply, Request, Saved, StoredAvatar, Transaction, Transfer};
 use throng_core::{EntityId, Point};
-use throng_store::{DATABASE_FILE, Name, Store, Worker};
+use throng_store::{DATABASE_FILE, Location, Name, Store, Worker};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const ANN: EntityId = EntityId(1);
@@ -21,11 +22,15 @@ pub enum Place {
 }
 
 impl Place {
-    pub async fn store(&self) -> Store {
+    pub fn location(&self) -> Location {
         match self {
-            Self::Folder(folder) => Store::open(folder).await.unwrap(),
-            Self::Database(url) => Store::connect(url).await.unwrap(),
+            Self::Folder(folder) => Location::Folder(folder.path().into()),
+            Self::Database(url) => Location::Database(url.clone()),
         }
+    }
+
+    pub async fn store(&self) -> Store {
+        self.location().open().await.unwrap()
     }
 
     pub async fn rig(&self) -> Rig {
@@ -144,6 +149,10 @@ impl Rig {
         assert_eq!(id, asked.id);
         outcome
     }
+}
+
+pub fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    fs::read_dir(folder).unwrap().flatten().map(|file| (file.path(), fs::read(file.path()).unwrap())).collect()
 }
 
 pub fn name(shown: &str) -> Name {

@@ -1,6 +1,4 @@
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use throng_core::EntityId;
 use throng_core::storage::Transaction;
@@ -8,10 +6,6 @@ use throng_store::{MoveError, OpenError, Store, move_world};
 use throng_testbed::Postgres;
 
 use crate::rig::*;
-
-fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    fs::read_dir(folder).unwrap().flatten().map(|file| (file.path(), fs::read(file.path()).unwrap())).collect()
-}
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL's programs"]

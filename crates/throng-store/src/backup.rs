@@ -1,0 +1,142 @@
+//! Backups of a world in play. Whichever database it came from, a backup is an SQLite file with a seal at its end.
+
+mod restore;
+mod seal;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use restore::{Restored, restore};
+
+use crate::folder::{self, io_error};
+use crate::postgres::{Address, WORKER_PATIENCE};
+use crate::schema::{self, NEWEST_FORMAT};
+use crate::sql::Param::Text;
+use crate::sql::{Db, LONG_IDLE_MAX, Lock};
+use crate::tables::{self, RowCounts};
+use crate::{DATABASE_FILE, Error, Location, MoveError, OpenError};
+
+/// Why a backup was not taken, or not restored. No file or world has changed.
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    /// There is a backup or a world in the way.
+    #[error("{0} exists, and was left untouched: choose another place, or give --replace")]
+    Exists(String),
+    /// The file has no seal.
+    #[error("{} is not a backup of Throng's, or is cut short, and was left untouched", .0.display())]
+    Unsealed(PathBuf),
+    /// The file does not match its seal.
+    #[error("{} is damaged: its checksum does not match, so use another backup", .0.display())]
+    Damaged(PathBuf),
+    /// A database cannot be opened, read or written.
+    #[error(transparent)]
+    Copy(#[from] MoveError),
+}
+
+impl From<OpenError> for BackupError {
+    fn from(error: OpenError) -> Self {
+        Self::Copy(error.into())
+    }
+}
+
+impl From<Error> for BackupError {
+    fn from(error: Error) -> Self {
+        Self::Copy(error.into())
+    }
+}
+
+/// What a backup holds.
+#[derive(Debug)]
+pub struct BackedUp {
+    /// How many rows each table has.
+    pub rows: RowCounts,
+    /// Tables of a PostgreSQL database that are not Throng's.
+    pub left_out: Vec<String>,
+}
+
+/// Writes the world as it is at one moment, while any servers go on. The file appears whole or not at all, and only
+/// its owner can read it. With `replaces` it may take the place of another backup.
+pub async fn back_up(source: &Location, file: &Path, replaces: bool) -> Result<BackedUp, BackupError> {
+    let exists = || BackupError::Exists(file.display().to_string());
+    if fs::symlink_metadata(file).is_ok() {
+        // A slip of the hand must not put a backup in place of the database itself.
+        seal::find(file)?;
+        replaces.then_some(()).ok_or_else(exists)?;
+    }
+    let parent = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let scratch = tempfile::Builder::new().prefix(".throng-backup-").tempdir_in(parent).map_err(io_error(parent))?;
+    let draft = scratch.path().join(DATABASE_FILE);
+    folder::private_file(&draft).map_err(io_error(&draft))?;
+    let left_out = match source {
+        Location::Folder(folder) => copy_folder(folder, &draft).await.map(|()| Vec::new())?,
+        Location::Database(url) => copy_database(&url.parse()?, &draft).await?,
+    };
+    folder::check(&draft).await.map_err(|error| error.about(source.to_string()))?;
+    let pool = folder::pool(1, folder::reading(&draft));
+    let rows = async { count(&mut pool.acquire().await?).await }.await;
+    pool.close().await;
+    let rows = rows?;
+
+    seal::add(&draft).map_err(io_error(file))?;
+    let draft = tempfile::TempPath::try_from_path(&draft).map_err(io_error(file))?;
+    match if replaces { draft.persist(file) } else { draft.persist_noclobber(file) }.map_err(io::Error::from) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(exists()),
+        persisted => persisted.map_err(io_error(file))?,
+    }
+    folder::sync(parent)?;
+    Ok(BackedUp { rows, left_out })
+}
+
+async fn count(db: &mut Db) -> Result<RowCounts, Error> {
+    let tables = tables::of_sqlite(db).await?;
+    tables::count(db, &tables).await
+}
+
+/// The copy is one read transaction, which holds up no writer.
+async fn copy_folder(folder: &Path, draft: &Path) -> Result<(), BackupError> {
+    let path = folder.join(DATABASE_FILE);
+    match File::open(&path).map(drop) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(MoveError::NoWorld(folder.display().to_string()))?,
+        opened => opened.map_err(io_error(&path))?,
+    }
+    let pool = folder::pool(1, folder::reading(&path));
+    // SQLite would read a relative name that starts with `file:` as a URL.
+    let draft = std::path::absolute(draft).map_err(io_error(draft))?;
+    let copied =
+        async { pool.acquire().await?.execute("VACUUM INTO $1", &[Text(&draft.to_string_lossy())]).await }.await;
+    pool.close().await;
+    Ok(copied.map(drop).map_err(|error| OpenError::Database(path.display().to_string(), error))?)
+}
+
+/// The copy keeps the database's format, which may be an older one: its servers are still running.
+async fn copy_database(address: &Address, draft: &Path) -> Result<Vec<String>, BackupError> {
+    address.check().await?;
+    let (sources, targets) = (address.pool(1, WORKER_PATIENCE), folder::pool(1, folder::drafting(draft)));
+    let copied = async {
+        let mut source = sources.begin(Lock::Snapshot, LONG_IDLE_MAX).await?;
+        let mut names = Vec::from_iter(tables::of_postgres(&mut source).await?.into_iter().map(|(name, _)| name));
+        if names.extract_if(.., |name| name == "migrations").count() == 0 {
+            return Err(MoveError::NoWorld(address.to_string()));
+        }
+        let (found,) = source.row(schema::SELECT_FORMAT, &[]).await?;
+        if found > NEWEST_FORMAT {
+            return Err(OpenError::Newer { database: address.to_string(), found, known: NEWEST_FORMAT }.into());
+        }
+        let mut target = targets.begin(Lock::Format, LONG_IDLE_MAX).await?;
+        schema::migrate_within(&mut target, found).await?;
+        let tables = tables::of_sqlite(&mut target).await?;
+        tables::empty(&mut target, &tables).await?;
+        target.script("PRAGMA defer_foreign_keys = ON").await?;
+        for table in &tables {
+            table.copy_to_sqlite(&mut source, &mut target).await?;
+            names.retain(|name| *name != table.name);
+        }
+        source.roll_back().await?;
+        target.commit().await?;
+        Ok(names)
+    }
+    .await;
+    tokio::join!(sources.close(), targets.close());
+    Ok(copied?)
+}
