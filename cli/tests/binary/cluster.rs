@@ -189,6 +189,42 @@ impl Crowd {
 }
 
 #[test]
+#[ignore = "needs etcd and PostgreSQL's programs"]
+fn a_backup_taken_under_trade_takes_the_place_of_the_world() {
+    let mut cluster = Cluster::start(2);
+    let (mut crowd, folder, database) =
+        (Crowd::gather(&cluster), tempfile::tempdir().unwrap(), cluster.database.clone());
+    let command = |name| throng(folder.path(), &[name, "backup", "--database", &database, "--replace"]);
+    let versions = cluster.versions();
+    crowd.until(|_| cluster.versions() > versions);
+    let mut backup = command("backup").stdout(std::process::Stdio::null()).spawn().unwrap();
+    crowd.until(|_| backup.try_wait().unwrap().is_some());
+    assert!(backup.wait().unwrap().success());
+    assert_fails(&command("restore").output().unwrap(), "stop them all");
+
+    // etcd keeps the table of the world that is lost, with a node that the backup never knew.
+    cluster.add();
+    cluster.nodes.clear();
+    drop(crowd.players);
+    cluster.sql("DELETE FROM inventories");
+    assert!(command("restore").output().unwrap().status.success());
+    assert_eq!(cluster.items(), crowd.items);
+    cluster.add();
+    drop(Person::enter(&cluster.nodes[0].url, "Ann"));
+}
+
+#[test]
+#[ignore = "needs etcd and PostgreSQL's programs"]
+fn a_page_of_one_node_may_call_another() {
+    let cluster = Cluster::start(1);
+    let is_allowed =
+        || cluster.nodes[0].request("GET /api/zones", "origin: https://b.example\r\n").starts_with("HTTP/1.1 200");
+    assert!(!is_allowed());
+    let _other = Server::configured("[public]\nurl = 'https://b.example'", |serve| cluster.flags(serve).args(WORLD));
+    eventually(is_allowed);
+}
+
+#[test]
 fn a_cluster_that_lacks_something_says_what() {
     let folder = tempfile::tempdir().unwrap();
     let cluster = ["--etcd", "http://127.0.0.1:1", "--database", "postgres://127.0.0.1:1/none"];

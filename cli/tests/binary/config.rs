@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::rig::{Server, assert_fails, throng};
 
+const MANUAL: &str = include_str!("../../../docs/configuration.md");
+
 #[test]
 fn a_bad_setting_is_named() {
     let folder = tempfile::tempdir().unwrap();
@@ -43,10 +45,38 @@ fn flags_win_over_a_file_saved_on_windows() {
 
 #[test]
 fn the_manuals_example_starts() {
-    let manual = include_str!("../../../docs/operating.md");
-    let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    let example = MANUAL.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     let server = Server::configured(example, |serve| serve.args(["--listen", "127.0.0.1:0"]));
     assert!(server.request("GET /api/zones", "").contains("\"capacity\":48"));
+}
+
+#[test]
+fn the_manual_has_every_command_flag_and_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let said = |args: &[&str]| {
+        let output = throng(folder.path(), args).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    let (help, serve_help) = (said(&["--help"]), said(&["serve", "--help"]));
+    let commands =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let flags =
+        serve_help.lines().filter_map(|line| line.split_whitespace().next().filter(|word| word.starts_with("--")));
+    let mut names = Vec::from_iter(commands.chain(flags).map(String::from));
+    // The parser lists the keys that it knows when it meets one that it does not.
+    let keys = |table: &str| {
+        std::fs::write(folder.path().join("t.toml"), format!("{table}unknown = 1")).unwrap();
+        let refusal = said(&["doctor", "--listen", "127.0.0.1:0", "--config", "t.toml"]);
+        let known = refusal.split_once("unknown field `unknown`").map_or("", |(_, known)| known);
+        Vec::from_iter(known.split('`').skip(1).step_by(2).map(String::from))
+    };
+    let nested = ["lobby.limits", "zones.pit", "services.shop", "accounts.issuers.studio"].map(String::from);
+    names.extend(keys("").into_iter().chain(nested).flat_map(|table| keys(&format!("[{table}]\n"))));
+    assert!(["doctor", "--etcd", "linger_s", "jwks_url"].iter().all(|name| names.iter().any(|found| found == name)));
+    let words = Vec::from_iter(MANUAL.split(|it: char| !it.is_ascii_alphanumeric() && !"-_".contains(it)));
+    let is_there = |name: &str| words.contains(&name) || words.contains(&&*format!("--{}", name.replace('_', "-")));
+    names.retain(|name| !is_there(name));
+    assert_eq!(names, [""; 0]);
 }
 
 #[test]

@@ -3,14 +3,18 @@
 #![cfg(unix)]
 
 mod accounts;
+mod acme;
+mod backups;
 mod bots;
 mod clients;
 mod cluster;
 mod config;
 mod console;
 mod database;
+mod doctor;
 mod hosts;
 mod http;
+mod monitoring;
 mod new;
 mod planning;
 mod playing;

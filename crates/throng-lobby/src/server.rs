@@ -3,7 +3,9 @@
 mod access;
 mod account_config;
 mod accounts;
+mod acme;
 mod audit;
+mod certificate;
 mod config;
 mod connections;
 mod cors;
@@ -40,12 +42,15 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 
 pub use account_config::{AccountConfig, IssuerConfig};
+pub use acme::Acme;
 pub use audit::Auditor;
+pub use certificate::Certificate;
 pub use config::{CertificateFiles, Config, Limits, Rate, ZoneConfig};
 pub use front::Front;
 pub use issuers::Algorithm;
 pub use proxies::{Network, Proxies, is_private};
 pub use social::{ChatFilter, SocialRules};
+pub use tls::Certificates;
 
 use crate::Fingerprint;
 
@@ -111,7 +116,7 @@ struct Shared {
 /// A running lobby. Dropping it stops it.
 pub struct Lobby {
     address: SocketAddr,
-    certificate: Option<Arc<tls::Certificate>>,
+    certificate: Option<Arc<Certificates>>,
     shared: Arc<Shared>,
     /// The listener and every HTTP connection hold a receiver.
     stop: tokio::sync::watch::Sender<bool>,
@@ -126,11 +131,11 @@ impl Lobby {
         listener.set_nonblocking(true)?;
         let listener = tokio::net::TcpListener::from_std(listener)?;
 
+        let challenges = config.front.listen_for_challenges().await?;
         let mut tasks = JoinSet::new();
-        let certificate = match &config.certificate {
-            Some(files) => Some(tls::Certificate::from_files(files, &mut tasks).await?),
-            None if config.front.scheme(address, None) == "http" => None,
-            None => Some(tls::Certificate::generated(&store, &config.game).await?),
+        let certificate = match config.front.scheme(address, config.certificate.as_ref()) {
+            "http" => None,
+            _ => Some(Certificates::start(&config, &store, &mut tasks).await?),
         };
         leaderboards::start(&config, &store, &mut tasks).await?;
         let (switchboard, events) = tokio::sync::mpsc::unbounded_channel();
@@ -154,7 +159,11 @@ impl Lobby {
         tasks.spawn(social::Switchboard::run(shared.clone(), events));
         let routes = routes::all(&shared, node.public_routes, node.admin_routes);
         let (stop, stopped) = tokio::sync::watch::channel(false);
-        let tls = certificate.clone().map(tls::acceptor);
+        if let Some((listener, issued)) = challenges.zip(certificate.as_ref().and_then(|it| it.acme.clone())) {
+            let routes = acme::http_routes(issued, shared.config.front.port(address));
+            tasks.spawn(connections::accept(listener, None, routes, shared.clone(), stopped.clone()));
+        }
+        let tls = certificate.clone().map(tls::Tls::new);
         tasks.spawn(connections::accept(listener, tls, routes, shared.clone(), stopped));
         Ok(Self { address, certificate, shared, stop, _tasks: tasks })
     }
@@ -170,9 +179,21 @@ impl Lobby {
         format!("{}://{address}", if self.certificate.is_some() { "https" } else { "http" })
     }
 
+    /// The address at which players reach it, if it has been told one.
+    pub fn public_url(&self) -> Option<String> {
+        let front = &self.shared.config.front;
+        let named = || Some(format!("https://{}:{}", front.acme.as_ref()?.names.first()?, self.address.port()));
+        front.url.clone().or_else(named)
+    }
+
     /// The fingerprint of the HTTPS certificate; `None` over plain HTTP.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
         self.certificate.as_ref().map(|certificate| certificate.fingerprint())
+    }
+
+    /// The HTTPS certificates; `None` over plain HTTP.
+    pub fn certificates(&self) -> Option<Arc<Certificates>> {
+        self.certificate.clone()
     }
 
     /// While this is false, joins get 503, so that players try another node. It starts true.

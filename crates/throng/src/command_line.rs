@@ -1,7 +1,7 @@
 //! A game's `main`.
 
 use std::convert::Infallible;
-use std::io::{Write, stderr};
+use std::io::{Write, stderr, stdout};
 use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
@@ -9,7 +9,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use throng_plan_cli::{assign, plan, simulate};
 
 use crate::recording::replay;
-use crate::{Launch, bots, console, demo, host, migrate, new, schema, serve};
+use crate::{Launch, backup, bots, console, demo, doctor, host, migrate, new, schema, serve};
 
 #[derive(Parser)]
 enum Command<Extra: Subcommand> {
@@ -25,6 +25,16 @@ enum Command<Extra: Subcommand> {
     Host(host::command::Args),
     /// Run a recording again, and say where it first goes otherwise
     Replay(replay::Args),
+    /// Check this machine, and the settings that `serve` would have with the same flags
+    Doctor(Box<doctor::Args>),
+    /// Write a world to a file, while play goes on
+    Backup(backup::Args),
+    /// Make a world from a backup, in a data folder or PostgreSQL
+    Restore(backup::Args),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// Copy a world from its data folder to an empty PostgreSQL database
     Migrate(migrate::Args),
     /// Write a small, complete game to start from
@@ -38,7 +48,7 @@ enum Command<Extra: Subcommand> {
     Extra(Extra),
 }
 
-/// Runs `serve`, `bots`, `host` or `migrate`, as the process's arguments say.
+/// Runs `serve`, `bots` or another of Throng's commands, as the process's arguments say.
 pub fn main<G: Launch>() -> ExitCode {
     main_with::<G, Infallible>(|never| match never {})
 }
@@ -49,13 +59,14 @@ pub fn main_with<G: Launch, Extra: Subcommand>(run_extra: impl FnOnce(Extra) -> 
         |arg: clap::Arg| arg.hide(names.is_empty()).value_parser(PossibleValuesParser::new(names))
     };
     let behaviours = G::BEHAVIOURS.iter().map(|behaviour| behaviour.name).collect();
-    let matches = Command::<Extra>::command()
+    let mut command = Command::<Extra>::command()
         .about(format!("{}, served by Throng", G::NAME))
         .long_about(None)
         .version(env!("CARGO_PKG_VERSION"))
         .mut_subcommand("serve", |serve| serve.mut_arg("workload", one_of(G::WORKLOADS.into())))
-        .mut_subcommand("bots", |bots| bots.mut_arg("behaviour", one_of(behaviours)))
-        .get_matches();
+        .mut_subcommand("doctor", |doctor| doctor.mut_arg("workload", one_of(G::WORKLOADS.into())))
+        .mut_subcommand("bots", |bots| bots.mut_arg("behaviour", one_of(behaviours)));
+    let matches = command.get_matches_mut();
     let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Serve(args) => serve::run::<G>(*args),
         Command::Demo(args) => demo::run::<G>(args),
@@ -63,6 +74,10 @@ pub fn main_with<G: Launch, Extra: Subcommand>(run_extra: impl FnOnce(Extra) -> 
         Command::Bots(args) => bots::run::<G>(args),
         Command::Host(args) => host::command::run::<G>(args),
         Command::Replay(args) => replay::run::<G>(args),
+        Command::Doctor(args) => doctor::run::<G>(*args),
+        Command::Backup(args) => backup::back_up(args),
+        Command::Restore(args) => backup::restore(args),
+        Command::Completions { shell } => print_completions(shell, command),
         Command::Migrate(args) => migrate::run(args),
         Command::New(args) => new::run(args),
         Command::Schema(args) => schema::run(G::NAME, &crate::schemas::<G>(), args),
@@ -78,4 +93,11 @@ pub fn main_with<G: Launch, Extra: Subcommand>(run_extra: impl FnOnce(Extra) -> 
             ExitCode::FAILURE
         }
     }
+}
+
+/// The script is for the name by which this program was run, which is the game's own.
+fn print_completions(shell: clap_complete::Shell, mut command: clap::Command) -> anyhow::Result<()> {
+    let (name, mut script) = (command.get_bin_name().unwrap_or(command.get_name()).to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    Ok(stdout().write_all(&script)?)
 }

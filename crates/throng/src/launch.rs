@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use throng_lobby::server::SocialRules;
 
-use crate::Game;
 use crate::bot::{Aim, Behaviour};
 use crate::social::{self, Leaderboard, Line};
+use crate::{Game, SavedChange};
 
 /// What [`main`](crate::main) needs of a game.
 #[allow(unused_variables)]
@@ -28,6 +28,9 @@ pub trait Launch: Game {
     const LEADERBOARDS: &[Leaderboard] = &[];
     /// How far a line of chat to those near carries, in metres.
     const EARSHOT: u32 = social::EARSHOT;
+    /// What became of `saved` fields, oldest first. A server that would lose stored values refuses to start, and says
+    /// what to add here.
+    const SAVED_CHANGES: &[SavedChange] = &[];
 
     /// The game, or its variant for a workload.
     fn new(workload: Option<Workload>) -> Self;

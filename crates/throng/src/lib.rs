@@ -38,10 +38,12 @@
 //! }
 //! ```
 
+mod backup;
 mod bots;
 mod command_line;
 mod console;
 mod demo;
+mod doctor;
 pub mod host;
 mod launch;
 mod migrate;
@@ -58,3 +60,4 @@ pub use launch::{Launch, Page, Workload};
 pub use throng_client as connect;
 pub use throng_core::*;
 pub use throng_lobby as lobby;
+pub use throng_store::SavedChange;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::{backup, process};
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The data folder to read. It is left as it is
@@ -16,9 +18,7 @@ pub struct Args {
 }
 
 pub fn run(Args { data, database }: Args) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let tables = runtime.block_on(throng_store::move_world(&data, &database))?;
-    let rows: String = tables.iter().map(|(table, rows)| format!("{rows:>10}  {table}\n")).collect();
+    let rows = backup::list(&process::block_on(throng_store::move_world(&data, &database))??);
     let advice = "Serve it with --database from now on: the folder will not follow it.";
     // The world has moved even if nobody reads this.
     writeln!(stdout(), "Copied and verified these rows:\n{rows}{advice}").ok();

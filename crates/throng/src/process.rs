@@ -94,6 +94,15 @@ pub fn raise_open_files_limit() {
     }
 }
 
+/// Runs a short command's work on this thread.
+pub fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A look-up of a name that was given up on may still hold a thread.
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
 /// Starts to catch Ctrl-C and SIGTERM, and returns a future of the first. It needs a Tokio runtime.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     #[cfg(unix)]

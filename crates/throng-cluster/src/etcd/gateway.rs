@@ -84,6 +84,12 @@ impl Etcd {
         self.urls.len()
     }
 
+    /// Each URL, with a client of it alone.
+    pub(super) fn each(&self) -> impl Iterator<Item = (String, Self)> {
+        let only = |url: &String| Self { urls: [url.clone()].into(), current: watch::Sender::new(0), ..self.clone() };
+        self.urls.iter().map(move |url| (url.clone(), only(url)))
+    }
+
     /// A key's name as the gateway takes it.
     pub(super) fn key(&self, name: &str) -> String {
         encode(format!("{}{name}", self.prefix))

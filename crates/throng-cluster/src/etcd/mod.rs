@@ -8,6 +8,7 @@
 //! | `nodes/ID` | nothing: it lasts as long as that node's lease, and the oldest is the controller's |
 
 mod gateway;
+mod health;
 mod lease;
 mod watcher;
 
@@ -23,6 +24,7 @@ use tokio::task::JoinSet;
 
 use gateway::encode;
 pub use gateway::{Etcd, EtcdError, EtcdTls};
+pub use health::EtcdMember;
 use lease::Lease;
 
 use crate::Wake;

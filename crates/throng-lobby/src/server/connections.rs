@@ -21,12 +21,12 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 
 use super::config::seconds;
 use super::failure::Refused;
 use super::proxies::{FORWARDED_FOR, is_private};
 use super::rates::network_of;
+use super::tls::Tls;
 use super::{Limits, Shared};
 
 /// Browsers send every cookie of the host, whichever port set it.
@@ -37,7 +37,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) async fn accept(
     listener: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Tls>,
     routes: Router,
     lobby: Arc<Shared>,
     mut stop: watch::Receiver<bool>,
@@ -56,7 +56,7 @@ pub(super) async fn accept(
             _ = stop.changed() => break,
         };
         match accepted {
-            Ok((_, peer)) if tls.is_none() && !is_private(peer.ip()) => {
+            Ok((_, peer)) if lobby.config.front.is_plain && !is_private(peer.ip()) => {
                 warn(&format_args!("{} is a public address, and this server speaks plain HTTP", peer.ip()));
             }
             Ok((tcp, peer)) => {
@@ -94,14 +94,14 @@ struct Connection {
 }
 
 impl Connection {
-    async fn serve(mut self, stream: Counted, tls: Option<TlsAcceptor>) -> Option<()> {
+    async fn serve(mut self, stream: Counted, tls: Option<Tls>) -> Option<()> {
         stream.tcp.set_nodelay(true).ok()?;
         // Until its first byte a connection costs no buffers, and does not delay a shutdown.
         let mut first = [0];
         self.patiently(stream.tcp.peek(&mut first)).await?;
         match tls {
             Some(tls) if first == [TLS_HANDSHAKE_BYTE] => {
-                let stream = self.patiently(Box::pin(tls.accept(stream))).await?;
+                let stream = self.patiently(Box::pin(tls.accept(stream))).await??;
                 Box::pin(self.speak_http(stream)).await
             }
             _ => {

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use axum::extract::{ConnectInfo, FromRequestParts};
 use http::request::Parts;
 use throng_net::Origins;
+use tokio::net::TcpListener;
 
 use super::proxies::{FORWARDED_FOR, Proxies};
-use super::{CertificateFiles, Shared};
+use super::{Acme, CertificateFiles, Shared, StartError};
+use crate::client::Client;
 
 /// How the lobby is reached from outside.
 #[derive(Clone, Debug, Default)]
@@ -22,13 +24,26 @@ pub struct Front {
     pub proxies: Proxies,
     /// The pages that may call it.
     pub origins: Origins,
+    /// Where its certificates come from, if they come by ACME.
+    pub acme: Option<Acme>,
 }
 
 impl Front {
     /// Whether a lobby at this address, with this certificate, serves `http` or `https`.
     pub fn scheme(&self, address: SocketAddr, certificate: Option<&CertificateFiles>) -> &'static str {
         let needs_none = self.is_plain || address.ip().to_canonical().is_loopback();
-        if certificate.is_none() && needs_none { "http" } else { "https" }
+        if certificate.is_none() && self.acme.is_none() && needs_none { "http" } else { "https" }
+    }
+
+    /// The port at which players reach a lobby that listens at this address.
+    pub(super) fn port(&self, address: SocketAddr) -> u16 {
+        self.url.as_ref().and_then(|url| Client::new(url, None).ok()).map_or(address.port(), |public| public.port())
+    }
+
+    pub(super) async fn listen_for_challenges(&self) -> Result<Option<TcpListener>, StartError> {
+        let Some(address) = self.acme.as_ref().and_then(|acme| acme.http) else { return Ok(None) };
+        let failed = |error| StartError::Config(format!("cannot listen on {address} for --acme-http: {error}"));
+        TcpListener::bind(address).await.map(Some).map_err(failed)
     }
 }
 

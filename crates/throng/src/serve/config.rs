@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 use throng_lobby::server::{AccountConfig, CertificateFiles, Limits, ZoneConfig};
+use throng_store::Location;
 
 use super::services::{self, Services};
 use super::{cluster, lag, public};
@@ -19,6 +20,7 @@ use crate::process::{LogFormat, LogLevel};
 use crate::world::Layout;
 use crate::{Consistency, Launch, Workload, Zone, node, recording};
 
+const DATA: &str = "throng-data";
 const THREADS_MAX: u16 = 1024;
 /// Less would not carry one full packet a second.
 const PLAYER_BYTES_PER_S_MIN: u32 = 2000;
@@ -195,9 +197,8 @@ impl Settings {
             testing,
         }: Args,
     ) -> Result<Self> {
-        let read = |path: PathBuf| File::read(&path).with_context(|| format!("cannot use {}", path.display()));
         let File { server, public, cluster, node, hosts, thinking, transport, lobby, accounts, zones, services } =
-            config.map(read).transpose()?.unwrap_or_default();
+            config.as_deref().map(File::read).transpose()?.unwrap_or_default();
         let threads = flags.threads.or(server.threads).map(NonZeroU16::get);
         ensure!(threads <= Some(THREADS_MAX), "--threads, or server.threads, must be at most {THREADS_MAX}");
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
@@ -216,7 +217,7 @@ impl Settings {
             leaves_cluster: leave_cluster,
             is_in_demo: in_demo,
             is_seeded: node.seed.is_some(),
-            data: flags.data.or(server.data).unwrap_or_else(|| "throng-data".into()),
+            data: flags.data.or(server.data).unwrap_or_else(|| DATA.into()),
             database,
             threads,
             bots: flags.bots.or(server.bots).unwrap_or(0).into(),
@@ -236,6 +237,10 @@ impl Settings {
         })
     }
 
+    pub fn location(&self) -> Location {
+        location(Some(self.data.clone()), self.database.clone())
+    }
+
     /// The game's zones, with the capacities that the file gives them.
     pub fn zones(&self, zones: &[&Zone]) -> Result<Vec<ZoneConfig>> {
         let names = Vec::from_iter(zones.iter().map(|zone| zone.name.as_str()));
@@ -253,6 +258,15 @@ impl Settings {
         };
         Ok(zones.iter().map(configure).collect())
     }
+}
+
+pub fn location(data: Option<PathBuf>, database: Option<String>) -> Location {
+    database.map_or_else(|| Location::Folder(data.unwrap_or_else(|| DATA.into())), Location::Database)
+}
+
+/// Where a configuration file keeps the world.
+pub fn configured_location(config: &Path) -> Result<Location> {
+    File::read(config).map(|file| location(file.server.data, file.server.database))
 }
 
 fn checked(hosts: Policy) -> Result<Policy> {
@@ -284,8 +298,12 @@ fn workload<G: Launch>(name: Option<String>, players: Option<NonZeroU32>) -> Res
 }
 
 impl File {
-    /// Paths in the file count from its own folder.
     fn read(path: &Path) -> Result<Self> {
+        Self::parse(path).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// Paths in the file count from its own folder.
+    fn parse(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path)?;
         // The parser's own wording quotes the line, which may hold the database's password.
         let explain = |error: &toml::de::Error| {
@@ -297,9 +315,9 @@ impl File {
             .map_err(|error| anyhow!("{}: {}", error.path(), explain(error.inner())))?;
         let certificate = file.lobby.certificate.iter_mut().flat_map(|files| [&mut files.chain, &mut files.key]);
         let throng_cluster::EtcdTls { authority, chain, key } = &mut file.cluster.etcd_tls;
-        let etcd = [authority, chain, key].into_iter().flatten();
+        let trust = [authority, chain, key, &mut file.public.acme_roots].into_iter().flatten();
         for named in certificate
-            .chain(etcd)
+            .chain(trust)
             .chain(file.accounts.paths())
             .chain(&mut file.lobby.rules)
             .chain(&mut file.server.data)

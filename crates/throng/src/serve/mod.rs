@@ -12,7 +12,7 @@ mod page;
 mod public;
 mod schedule;
 mod services;
-mod sockets;
+pub mod sockets;
 mod strain;
 mod ticker;
 
@@ -31,8 +31,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use cluster::Cluster;
-pub use config::Args;
-use config::Settings;
+pub use config::{Args, Settings, configured_location, location};
 pub use health::Health;
 use monitor::Monitor;
 pub use outlets::Transport;
@@ -75,11 +74,13 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
     let social = launch::social_rules(game.clone());
     let zones = settings.zones(&Vec::from_iter(&game.zones()))?;
     let (listener, server) = sockets::bind(settings.listen, settings.public.udp_listen, &settings.transport)?;
-    let store = match &settings.database {
-        _ if settings.is_in_demo => Store::open_shared(&settings.data).await?,
-        Some(url) => Store::connect(url).await?,
-        None => Store::open(&settings.data).await?,
+    let store = match settings.is_in_demo {
+        true => Store::open_shared(&settings.data).await?,
+        false => settings.location().open().await?,
     };
+    if let bodies @ 1.. = store.adopt_fields(<G::Body as crate::State>::FIELDS, G::SAVED_CHANGES).await? {
+        tracing::info!(bodies, "converted saved fields");
+    }
     let admin_token = admin_token(&store, &settings.data).await?;
 
     let (console, attendant) = Console::new(&*game, &settings.node.thinking)?;
@@ -148,6 +149,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
             .merge(console.admin_routes()),
     };
     let lobby = Lobby::start(config, store.clone(), behind, listener).await?;
+    monitor.watch_certificates(lobby.certificates());
     if hosts.is_some() {
         lobby.allow_hosts();
     }
@@ -265,6 +267,7 @@ fn announce<G: Launch>(lobby: &Lobby) {
     let (url, fingerprint) = (lobby.url(), lobby.fingerprint());
     tracing::info!(url, fingerprint = fingerprint.map(tracing::field::display), "ready");
     let trust = fingerprint.map(|fingerprint| format!("Its certificate's fingerprint, for --trust: {fingerprint}\n"));
+    let public = lobby.public_url().map(|url| format!("Players reach it at {url}\n"));
     // The server goes on if nobody reads its output.
-    write!(stdout(), "{} is at {url}\n{}", G::NAME, trust.unwrap_or_default()).ok();
+    write!(stdout(), "{} is at {url}\n{}{}", G::NAME, trust.unwrap_or_default(), public.unwrap_or_default()).ok();
 }

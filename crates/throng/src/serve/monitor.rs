@@ -2,8 +2,8 @@
 
 use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -11,6 +11,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Json, Router};
 use throng_cluster::Traffic;
+use throng_lobby::server::Certificates;
 use throng_net::DropReason;
 use throng_store::Store;
 use tokio::sync::watch;
@@ -68,12 +69,17 @@ pub struct Monitor {
     store: Store,
     vitals: Mutex<Vitals>,
     is_draining: AtomicBool,
+    certificates: OnceLock<Option<Arc<Certificates>>>,
 }
 
 impl Monitor {
     pub fn new(health: Health, traffic: Arc<throng_net::Counters>, store: Store) -> Arc<Self> {
-        let (links, is_ready, vitals, is_draining) = Default::default();
-        Arc::new(Self { health, traffic, links, is_ready, store, vitals, is_draining })
+        let (links, is_ready, vitals, is_draining, certificates) = Default::default();
+        Arc::new(Self { health, traffic, links, is_ready, store, vitals, is_draining, certificates })
+    }
+
+    pub fn watch_certificates(&self, certificates: Option<Arc<Certificates>>) {
+        self.certificates.set(certificates).ok();
     }
 
     /// To players and to other nodes.
@@ -234,6 +240,12 @@ impl Monitor {
             ] {
                 text.family(name, kind, help).sample("", value);
             }
+        }
+        text.family("healthy", "gauge", "1 while /healthz says so.").sample("", u8::from(self.trouble().is_none()));
+        text.family("certificate_expiry_timestamp_seconds", "gauge", "When an HTTPS certificate expires.");
+        for (name, expiry) in self.certificates.get().into_iter().flatten().flat_map(|all| all.expiries()) {
+            let seconds = expiry.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+            text.sample(format_args!("{{name=\"{name}\"}}"), seconds);
         }
         text.family("homecomings_total", "counter", "Instances that were taken back from a host.");
         for (reason, label) in Homecoming::ALL {
