@@ -70,7 +70,8 @@ pub struct Options {
     pub idle_timeout: Duration,
     /// The longest sleep between reads of the socket. A longer one saves wake-ups, and slows handshakes. 5 ms.
     pub read_interval: Duration,
-    /// Whether to sleep for up to 25 ms instead while nobody is connecting, and the buffer has the room. False.
+    /// Whether to sleep for up to 25 ms instead while nobody is connecting, and the buffer has the room. Its own
+    /// threads never do. False.
     pub is_read_lazily: bool,
     /// On Linux, how many threads share out the WebTransport connections, up to 16. With none, the caller's has them. 0.
     pub threads: u8,
@@ -122,6 +123,8 @@ struct Shared {
     serial: AtomicU64,
     connections: AtomicUsize,
     shutting_down: AtomicBool,
+    /// The nanoseconds that each lane has spent on sending since they were last taken.
+    lane_times: [AtomicU64; LANES_MAX],
 }
 
 /// One of the `connections_max` places, given back when dropped.
@@ -188,6 +191,7 @@ impl Server {
             serial: AtomicU64::new(1),
             connections: AtomicUsize::new(0),
             shutting_down: AtomicBool::new(false),
+            lane_times: Default::default(),
         });
         let certificates = Certificates::new();
         let (address, webtransport) = lanes::bind(address, &certificates, &shared)
@@ -227,6 +231,12 @@ impl Server {
     /// The traffic counters, for any thread.
     pub fn counters(&self) -> Arc<Counters> {
         self.shared.counters.clone()
+    }
+
+    /// The most time that any of its [threads](Options::threads) has spent on sending since the last call.
+    pub fn take_busiest_thread_time(&self) -> Duration {
+        let times = &self.shared.lane_times[..self.shared.options.threads.into()];
+        Duration::from_nanos(times.iter().map(|time| time.swap(0, Relaxed)).max().unwrap_or(0))
     }
 
     /// A handle that makes [`Self::run_briefly`] return, for any thread.

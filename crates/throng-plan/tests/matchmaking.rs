@@ -80,6 +80,18 @@ fn past_the_edges_room_newcomers_wait_in_order_but_those_who_are_in_may_travel()
     assert_eq!((lobby.seats(), lobby.matchmaker.place_in_line(5)), (vec![4], Some(1)));
 }
 
+#[test]
+fn room_on_the_edges_goes_to_whoever_has_waited_longest_in_any_zone() {
+    let joiner = |player, zone: &str| Joiner { player, zone: zone.into(), party: None, distances_ms: Vec::new() };
+    let mut lobby = Lobby::new(Zone::new(100, 1));
+    lobby.matchmaker.set_edge_room(0, 0);
+    lobby.join([joiner(0, "town"), joiner(1, "cave"), joiner(2, "cave"), joiner(3, "town"), joiner(4, "town")]);
+    lobby.matchmaker.set_edge_room(0, 3);
+    lobby.wait(5);
+    let waiting = [0, 1, 2, 3, 4].map(|player| lobby.matchmaker.place_in_line(player).is_some());
+    assert_eq!(waiting, [false, false, true, false, true]);
+}
+
 fn town(number: u32) -> Instance {
     Instance { zone: "town".into(), number }
 }

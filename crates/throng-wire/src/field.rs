@@ -185,7 +185,13 @@ impl Field {
     /// Whether it is dead reckoned where it goes without its low `shift` bits.
     #[inline]
     pub fn may_turn(&self, shift: u32) -> bool {
-        shift > 0 && matches!(self.kind, Kind::Angle { .. })
+        shift > 0 && self.is_angle()
+    }
+
+    /// Whether its words go round.
+    #[inline]
+    pub fn is_angle(&self) -> bool {
+        matches!(self.kind, Kind::Angle { .. })
     }
 
     /// The fastest turn that is followed, in words a tick.

@@ -51,7 +51,7 @@ struct Fields<B> {
 impl<B: State> Fields<B> {
     fn from_words(words: &Words, fields: &[Field]) -> Self {
         let (mut still, mut turns, mut is_turning) = (*words, *words, false);
-        for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.may_turn(1)) {
+        for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.is_angle()) {
             let (word, turn) = field.split(words[index]);
             (still[index], turns[index]) = (word, turn as u64 & field.kind.word_max());
             is_turning |= turn != 0;
@@ -62,7 +62,7 @@ impl<B: State> Fields<B> {
     fn words_after(&self, ticks: u64, fields: &[Field]) -> Words {
         let mut words = self.body.to_words();
         if let Some(turns) = self.turns.map(|turns| turns.to_words()) {
-            for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.may_turn(1)) {
+            for (index, field) in fields.iter().enumerate().filter(|(_, field)| field.is_angle()) {
                 words[index] = field.turned(Field::turning(words[index], turns[index] as i32), ticks);
             }
         }

@@ -62,7 +62,8 @@ pub(super) struct Board<G: Game> {
     pub book: Book<G>,
     pub viewers: Slab<Viewer<G>>,
     /// The stage's bounds, or looser ones while the node is overloaded.
-    pub rings: Vec<RingBounds>,
+    rings: Vec<RingBounds>,
+    thinning: u8,
     /// For each viewer, whether it watches the cell that a body has come from. All false between uses.
     knowers: Vec<bool>,
     spare_members: Vec<Member>,
@@ -200,6 +201,7 @@ impl<G: Game> Board<G> {
         let (pages, free, blocks, faults, arrivals, departures) = Default::default();
         Self {
             rings: stage.rings.clone(),
+            thinning: 0,
             stage,
             plot,
             instance,
@@ -210,6 +212,13 @@ impl<G: Game> Board<G> {
             viewers: Slab::new(),
             spare_members: Vec::new(),
             spare_watches: Vec::new(),
+        }
+    }
+
+    pub fn thin(&mut self, steps: u8) {
+        if std::mem::replace(&mut self.thinning, steps) != steps {
+            self.rings = self.stage.thinned_rings(steps);
+            self.book.pages.iter_mut().for_each(Page::end_calm);
         }
     }
 

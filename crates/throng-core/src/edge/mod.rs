@@ -402,7 +402,7 @@ impl<G: Game> Edge<G> {
 
     /// Loosens the far rings of every board, by a number of steps up to [`THINNING_MAX`](crate::node::THINNING_MAX).
     pub fn thin_views(&mut self, steps: u8) {
-        self.boards.iter_mut().for_each(|(_, board)| board.rings = board.stage.thinned_rings(steps));
+        self.boards.iter_mut().for_each(|(_, board)| board.thin(steps));
     }
 
     pub fn publish(&mut self, game: &G, board: usize, scene: &Scene<G>) -> Vec<(EntityId, String)> {

@@ -149,6 +149,11 @@ impl<G: Game> Page<G> {
         }
     }
 
+    /// Has every body compared again, as when the bounds have changed.
+    pub fn end_calm(&mut self) {
+        self.slots.iter_mut().for_each(|slot| slot.calm_until = 0);
+    }
+
     /// Starts a tick on which the rings in `watched` are.
     pub fn begin(&mut self, watched: u8) {
         self.live &= watched;
@@ -244,7 +249,7 @@ impl<G: Game> Page<G> {
             for (index, (field, &now)) in std::iter::zip(G::Body::FIELDS, &seen.body.to_words()).enumerate() {
                 let before = std::mem::replace(&mut words[index], now);
                 changed_fields |= u64::from(before != now) << index;
-                if field.may_turn(1) && self.fields & (changed_fields | own.trending) & 1 << index != 0 {
+                if field.is_angle() && self.fields & (changed_fields | own.trending) & 1 << index != 0 {
                     let unused_bits = 64 - field.word_bits;
                     let turn = (now.wrapping_sub(before) << unused_bits) as i64 >> unused_bits;
                     trends[index].observe(turn as f32 / f32::from(inputs.max(1)), 1.5);

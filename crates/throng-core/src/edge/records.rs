@@ -14,6 +14,10 @@ const RECORDS_PER_TICK: RangeInclusive<usize> = 4..=128;
 /// What all are. When a whole battle arrives at once, names can wait and the tick cannot.
 const RECORDS_PER_TICK_IN_ALL: usize = 8000;
 
+/// A record can take a kilobyte, and a host's message must stay under 64 KiB even if every name is escaped.
+const DETAILED_RECORDS_PER_MESSAGE_MAX: usize = 24;
+const SHORT_NAME_BYTES_MAX: usize = 40;
+
 /// How many records a viewer may be sent on a tick, given how many viewers had any left over from the last.
 pub(super) fn share(waiting_viewers: usize) -> usize {
     (RECORDS_PER_TICK_IN_ALL / waiting_viewers.max(1)).clamp(*RECORDS_PER_TICK.start(), *RECORDS_PER_TICK.end())
@@ -39,7 +43,12 @@ impl Records {
 
     /// Takes up to `count` of them.
     pub fn next_message(&mut self, count: usize) -> Message<()> {
-        let batch = self.unsent.drain(..self.unsent.len().min(count)).collect();
+        let mut detailed = 0;
+        let fits = |Introduction(_, record): &&Introduction| {
+            detailed += usize::from(!record.details.is_null() || record.name.len() > SHORT_NAME_BYTES_MAX);
+            detailed <= DETAILED_RECORDS_PER_MESSAGE_MAX
+        };
+        let batch = self.unsent.drain(..self.unsent.iter().take(count).take_while(fits).count()).collect();
         if self.unsent.is_empty() {
             self.unsent.shrink_to(8);
             self.kept = 0;

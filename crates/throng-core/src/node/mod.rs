@@ -341,6 +341,11 @@ impl<G: Game> Node<G> {
         (self.steward.busy, self.steward.sent_bytes) = (busy, sent_bytes);
     }
 
+    /// How many seats wait for a player who has dropped.
+    pub fn vacant_seat_count(&self) -> usize {
+        self.edge.admissions().count() - self.edge.connected_count()
+    }
+
     /// Loosens the far rings of the open instances' views, to get through an overload. At 0 they are as the game has them.
     pub fn thin_views(&mut self, steps: u8) {
         self.edge.thin_views(steps);

@@ -135,9 +135,7 @@ impl<G: Game> History<G> {
     }
 
     pub fn push(&mut self, scene: Arc<Scene<G>>) {
-        if self.scenes.len() as u64 > self.rewind_ticks {
-            self.scenes.pop_front();
-        }
+        self.retire();
         self.scenes.push_back(scene);
     }
 

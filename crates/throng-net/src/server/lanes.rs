@@ -8,6 +8,7 @@ use std::{
     ops::Range,
     sync::{
         Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
         mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError},
     },
     thread::{self, JoinHandle},
@@ -35,7 +36,13 @@ pub(super) fn bind(
     if let count @ 1.. = shared.options.threads {
         let sockets = super::steering::bind(address, buffer_bytes, count)?;
         let address = sockets[0].0.local_addr()?;
-        let start = |(lane, socket)| Lane::start(Listener::new(socket, (lane, count), certificates, shared.clone())?);
+        let start = |(lane, socket)| {
+            Lane::start(
+                Listener::new(socket, (lane, count), certificates, shared.clone())?,
+                lane.into(),
+                shared.clone(),
+            )
+        };
         let lanes = (0..).zip(sockets).map(start).collect::<io::Result<_>>()?;
         return Ok((address, Box::new(Lanes { lanes, shared: shared.clone() })));
     }
@@ -73,10 +80,12 @@ struct Lane {
 }
 
 impl Lane {
-    fn start(listener: Listener) -> io::Result<Self> {
+    fn start(listener: Listener, number: usize, shared: Arc<Shared>) -> io::Result<Self> {
         let (orders, ordered) = mpsc::sync_channel(BATCHES_QUEUED_MAX);
         let (told, news) = mpsc::sync_channel(BATCHES_QUEUED_MAX);
-        let thread = thread::Builder::new().name("transport".into()).spawn(move || run(listener, &ordered, &told))?;
+        let thread = thread::Builder::new()
+            .name("transport".into())
+            .spawn(move || run(listener, &ordered, &told, &shared.lane_times[number]))?;
         Ok(Self { unqueued: Orders::default(), orders, news, backed_up: HashSet::new(), thread })
     }
 
@@ -90,7 +99,7 @@ impl Lane {
 }
 
 /// A lane's thread. It ends with the server, or once it has closed everything.
-fn run(mut listener: Listener, ordered: &Receiver<Orders>, told: &SyncSender<News>) {
+fn run(mut listener: Listener, ordered: &Receiver<Orders>, told: &SyncSender<News>, time: &AtomicU64) {
     let (mut news, mut events, mut backed_up) = (News::default(), Events::default(), HashSet::new());
     let (mut is_closing, mut has_changed) = (false, false);
     while !(is_closing && listener.all_ended()) {
@@ -101,6 +110,7 @@ fn run(mut listener: Listener, ordered: &Receiver<Orders>, told: &SyncSender<New
             listener.rest(Instant::now() + READ_INTERVAL)
         }) {
             Ok(Orders { list, bytes }) => {
+                let began = Instant::now();
                 for (id, order) in &list {
                     match order {
                         Order::Send(range) => listener.send(*id, &bytes[range.clone()]),
@@ -113,6 +123,7 @@ fn run(mut listener: Listener, ordered: &Receiver<Orders>, told: &SyncSender<New
                     }
                 }
                 listener.flush();
+                time.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
                 list.iter().for_each(|&(id, _)| has_changed |= listener.is_backed_up(id) && backed_up.insert(id));
             }
             Err(RecvTimeoutError::Timeout) => {}
@@ -159,6 +170,8 @@ impl Carrier for Lanes {
     fn work(&mut self, _: Instant, _: Instant, events: &mut Events) -> bool {
         Events::default().hand_over(events);
         for lane in &mut self.lanes {
+            let is_alive = !lane.thread.is_finished() || self.shared.shutting_down.load(Relaxed);
+            assert!(is_alive, "a transport thread has panicked, and its connections are lost");
             for mut news in lane.news.try_iter().take(BATCHES_QUEUED_MAX) {
                 events.append(&mut news.events);
                 news.backed_up.into_iter().for_each(|backed_up| lane.backed_up = backed_up);

@@ -310,7 +310,12 @@ impl Listener {
 impl Carrier for Listener {
     fn rest(&self, deadline: Instant) -> Duration {
         match self.events.is_empty() {
-            true => self.next_read.min(deadline).saturating_duration_since(Instant::now()),
+            true => {
+                // What a lazy sleep leaves must be read before the deadline, or inputs would miss their tick.
+                let (now, is_crowded) = (Instant::now(), self.sessions.slots.len() > READ_DATAGRAMS_MAX);
+                let early = deadline.checked_sub(self.read_interval).filter(|&at| is_crowded && now < at);
+                self.next_read.min(early.unwrap_or(deadline)).saturating_duration_since(now)
+            }
             false => Duration::ZERO,
         }
     }

@@ -297,7 +297,7 @@ impl Matchmaker {
             self.cancel(player);
             let zone = &self.book.zones[zone];
             let beyond_queue = zone.line.len().checked_sub(self.settings.queue_max);
-            if beyond_queue.is_some_and(|beyond| beyond >= zone.seats_left()) {
+            if beyond_queue.is_some_and(|beyond| beyond >= zone.seats_left().min(self.room_left())) {
                 return Err(Refusal::QueueFull);
             }
         }
@@ -335,15 +335,24 @@ impl Matchmaker {
         self.book.zones[zone].answer_the_rest(&mut self.decisions);
     }
 
-    /// For each place in a zone's line, whether the edges have room for it.
+    /// How many more seats the edges have room for.
+    fn room_left(&self) -> usize {
+        let room = |edge| self.rooms.get(edge).map_or(usize::MAX, |&players| players as usize);
+        self.book.edges.keys().map(room).fold(0, usize::saturating_add).saturating_sub(self.book.seat_count())
+    }
+
+    /// For each place in a zone's line, whether the edges have room for it. That goes by turn, whatever the zone.
     fn who_may_enter(&self, zone: usize) -> Vec<bool> {
-        let room = |edge| self.rooms.get(edge).copied().unwrap_or(u32::MAX).into();
-        let mut left = self.book.edges.keys().map(room).fold(0, u64::saturating_add);
-        left = left.saturating_sub(self.book.seat_count() as u64);
-        let may_enter = |request: &Request| {
-            self.book.seats_of(request.player).next().is_some() || left.checked_sub(1).map(|it| left = it).is_some()
-        };
-        self.book.zones[zone].line.iter().map(may_enter).collect()
+        let (left, mut first_left_out) = (self.room_left(), Turn::MAX);
+        let is_newcomer = |request: &&Request| self.book.seats_of(request.player).next().is_none();
+        if self.waiting.len() > left {
+            let lines =
+                self.book.zones.iter().map(|it| it.line.iter().filter(is_newcomer).take(it.seats_left().min(left + 1)));
+            let mut turns = Vec::from_iter(lines.flatten().map(|request| request.turn));
+            turns.sort_unstable();
+            first_left_out = turns.get(left).copied().unwrap_or(Turn::MAX);
+        }
+        self.book.zones[zone].line.iter().map(|it| it.turn < first_left_out || !is_newcomer(&it)).collect()
     }
 
     fn choose_edges(&self, joiners: &[&Distances]) -> Vec<EdgeId> {

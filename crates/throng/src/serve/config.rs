@@ -100,6 +100,8 @@ struct Server {
     log_level: Option<LogLevel>,
     #[arg(skip)]
     drain_timeout_s: Option<NonZeroU16>,
+    #[arg(skip)]
+    busy_percent_max: Option<NonZeroU16>,
 }
 
 fn consistency(name: String) -> Consistency {
@@ -175,6 +177,8 @@ pub struct Settings {
     pub log_format: LogFormat,
     pub log_level: LogLevel,
     pub drain_timeout: Duration,
+    /// The share of a core that ticks may take before joiners queue.
+    pub busy_max: f32,
     pub node: node::Options,
     pub transport: throng_net::Options,
     pub lobby: Lobby,
@@ -224,6 +228,7 @@ impl Settings {
             workload: workload::<G>(flags.workload.or(server.workload), flags.players.or(server.players))?,
             log_format: flags.log_format.or(server.log_format).unwrap_or_default(),
             log_level: flags.log_level.or(server.log_level).unwrap_or_default(),
+            busy_max: f32::from(server.busy_percent_max.map_or(70, NonZeroU16::get)) / 100.0,
             drain_timeout: Duration::from_secs(server.drain_timeout_s.map_or(25, NonZeroU16::get).into()),
             node: node::Options {
                 hosts: Some(checked(hosts)?).filter(|_| flags.allow_hosts || server.allow_hosts),

@@ -162,6 +162,7 @@ async fn serve<G: Launch>(mut settings: Settings) -> Result<()> {
         attendant,
         server,
         threads: settings.threads,
+        busy_max: settings.busy_max,
         job_threads,
         services: settings.services,
         lag: lag::Lag::new(&settings.testing.lag),

@@ -46,6 +46,7 @@ pub struct Ticker<G: Game> {
     pub attendant: Attendant,
     pub server: Server,
     pub threads: usize,
+    pub busy_max: f32,
     pub job_threads: JobThreads,
     pub services: Services,
     /// Both are `None` unless the operator asks for them.
@@ -110,10 +111,10 @@ impl<G: Launch> Ticker<G> {
     fn serve(&mut self, vitals: &mut Vitals) -> Result<Option<Ending>> {
         let mut clock = Clock { start: Instant::now(), latest: Duration::ZERO };
         let (mut schedule, mut waits) = (Schedule::new(clock.start, self.node.period()), Waits::default());
-        let (mut meter, mut strain) = (Meter::default(), Strain::new(clock.start));
+        let (mut meter, mut strain) = (Meter::default(), Strain::new(clock.start, self.busy_max));
         let [faults, lateness, losses] = [WARNING_INTERVAL_S; 3].map(Throttle::new);
         while !(self.monitor.is_draining() && self.node.is_drained()) {
-            let between_ticks = self.listen(&mut clock, &mut schedule)?;
+            let (between_ticks, cpu_between_ticks) = self.listen(&mut clock, &mut schedule)?;
             if let Some(ending) = self.node.ending() {
                 return Ok(Some(ending));
             }
@@ -123,13 +124,15 @@ impl<G: Launch> Ticker<G> {
             self.tick(clock.read(began), is_parallel)?;
             let ended = Instant::now();
 
-            if strain.add(ended, cpu.elapsed(), vitals.census.players) {
+            let worked = (cpu.elapsed() + cpu_between_ticks).max(self.server.take_busiest_thread_time());
+            if strain.add(ended, worked, vitals.census.players) {
                 self.node.thin_views(strain.thinning);
                 (vitals.thinning, vitals.room) = (strain.thinning, strain.room);
             }
             if let Some(wait) = waits.add(ended, ended.saturating_duration_since(schedule.due)) {
                 self.report_trips(wait);
-                self.reports.send(Report::Room(strain.room)).ok();
+                // The lobby counts seats, and one whose player has dropped costs next to nothing.
+                self.reports.send(Report::Room(strain.room + self.node.vacant_seat_count() as u32)).ok();
             }
             meter.inform(&mut self.node, self.monitor.sent_bytes());
             if let (Some(member), Some(cluster)) = (&mut self.member, &self.cluster) {
@@ -167,21 +170,23 @@ impl<G: Launch> Ticker<G> {
         Ok(self.node.ending().filter(|ending| matches!(ending, Ending::GaveUp(_))))
     }
 
-    /// Hands the node all that comes until the next tick, and says how long it worked on other nodes' messages.
-    fn listen(&mut self, clock: &mut Clock, schedule: &mut Schedule) -> Result<Duration> {
-        let mut worked = Duration::ZERO;
+    /// Hands the node all that comes until the next tick, and says how long it worked on other nodes' messages and on
+    /// snapshots that waited for those: by the clock, and in CPU time.
+    fn listen(&mut self, clock: &mut Clock, schedule: &mut Schedule) -> Result<(Duration, Duration)> {
+        let (mut worked, mut cpu) = (Duration::ZERO, Duration::ZERO);
         loop {
             let deadline = self.node.deadline().map_or(schedule.due, |at| schedule.due.min(clock.start + at));
             let deadline = self.lag.as_ref().and_then(Lag::deadline).map_or(deadline, |at| deadline.min(at));
             let is_due = self.read(clock, deadline) && deadline == schedule.due;
-            let began = Instant::now();
+            let (began, cpu_began) = (Instant::now(), self.member.is_some().then(ThreadTime::now));
             if let Some(member) = &mut self.member {
                 member.deliver(&mut self.node, clock.read(began), &mut self.server, &mut self.lag)?;
             }
             self.poll(clock.read(Instant::now()));
             worked += began.elapsed();
+            cpu += cpu_began.map_or(Duration::ZERO, |began| began.elapsed());
             if is_due || self.node.ending().is_some() {
-                return Ok(worked);
+                return Ok((worked, cpu));
             }
             if self.node.is_behind() {
                 schedule.due = schedule.due.min(Instant::now());

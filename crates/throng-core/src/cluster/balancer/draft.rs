@@ -76,6 +76,8 @@ pub struct Draft<'a> {
     accounts: BTreeMap<NodeId, Account>,
     /// The weight of an empty cell.
     ground: f64,
+    /// The mean of the shares.
+    share: f64,
     run_cost: f64,
     step_work_max: f64,
     has_moves: bool,
@@ -102,13 +104,9 @@ impl<'a> Draft<'a> {
         for run in movable() {
             accounts.entry(run.owner).or_insert_with(|| account(1.0 / nodes, 0.0)).excess += weigh(census, ground, run);
         }
-        let share = total / nodes;
-        let worst = accounts.values().filter(|it| it.takes()).map(|it| it.excess).fold(0.0, f64::max);
-        let (run_cost, step_work_max) = match worst > STEP_WORK_MAX.max(EMERGENCY_SHARES * share) {
-            true => (RUN_COST_SHARES_IN_EMERGENCY * share, STEP_WORK_MAX.max(worst.min(share))),
-            false => (RUN_COST_SHARES * share, STEP_WORK_MAX),
-        };
-        Self { table, census, limits, runs, accounts, ground, run_cost, step_work_max, has_moves: false }
+        let (share, step_work_max) = (total / nodes, STEP_WORK_MAX);
+        let run_cost = RUN_COST_SHARES * share;
+        Self { table, census, limits, runs, accounts, ground, share, run_cost, step_work_max, has_moves: false }
     }
 
     /// How far each node is over its share, in tolerances.
@@ -131,6 +129,22 @@ impl<'a> Draft<'a> {
 
     /// Brings these nodes nearer to their shares, the worst first.
     pub fn relieve(&mut self, troubled: &[NodeId]) {
+        let usual = (self.run_cost, self.step_work_max);
+        (self.run_cost, self.step_work_max) =
+            (RUN_COST_SHARES_IN_EMERGENCY * self.share, STEP_WORK_MAX.max(self.share));
+        // A node whose excess cannot move, such as a battle in one cell, is no reason to hurry the others.
+        let is_emergency = troubled.iter().any(|&node| {
+            self.accounts[&node].excess > STEP_WORK_MAX.max(EMERGENCY_SHARES * self.share)
+                && self.best_transfer(node).is_some()
+        });
+        if !is_emergency {
+            (self.run_cost, self.step_work_max) = usual;
+        }
+        self.transfer(troubled);
+        (self.run_cost, self.step_work_max) = usual;
+    }
+
+    fn transfer(&mut self, troubled: &[NodeId]) {
         let mut troubled = troubled.to_vec();
         for _ in 0..TRANSFERS_MAX {
             let strain = |node: &NodeId| self.accounts[node].strain().abs();
@@ -149,7 +163,7 @@ impl<'a> Draft<'a> {
         self.step_work_max = f64::INFINITY;
         let leaving = self.accounts.iter().filter(|(_, account)| !account.takes());
         let leaving = Vec::from_iter(leaving.map(|(&node, _)| node));
-        self.relieve(&leaving);
+        self.transfer(&leaving);
         while let Some(&run) = self.runs.iter().find(|run| leaving.contains(&run.owner)) {
             let takers = self.accounts.iter().filter(|(_, account)| account.takes()).map(|(&node, _)| node);
             let to = self.lightest_neighbour(&run).or_else(|| self.lightest(takers)).expect("there is a taker");
