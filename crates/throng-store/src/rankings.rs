@@ -40,22 +40,24 @@ struct Reading {
 }
 
 impl Reading {
-    /// The rows for which `clause` holds, in which the numbers are `$2` and on.
+    /// The rows for which `clause` holds, in which the board is `$1` and the numbers follow.
     async fn rows(&mut self, clause: &str, numbers: &[i64]) -> Result<Vec<Row>, Error> {
         let sql = format!(
-            "SELECT sort_key, account, (SELECT name FROM accounts WHERE id = account) FROM scores
-             WHERE board = $1 AND {clause}"
+            "SELECT sort_key, account, (SELECT name FROM accounts WHERE id = account) FROM scores WHERE {clause}"
         );
         self.db.rows(&sql, &Vec::from_iter([self.board.id].iter().chain(numbers).map(|&number| Int(number)))).await
     }
 
     async fn after(&mut self, (key, account): (i64, i64), limit: i64) -> Result<Vec<Row>, Error> {
-        self.rows("(sort_key, account) > ($2, $3) ORDER BY sort_key, account LIMIT $4", &[key, account, limit]).await
+        let after = "board = $1 AND (sort_key, account) > ($2, $3) ORDER BY sort_key, account LIMIT $4";
+        self.rows(after, &[key, account, limit]).await
     }
 
     async fn around(&mut self, account: i64, limit: i64) -> Result<Vec<Row>, Error> {
-        let Some((key, ..)) = self.rows("account = $2", &[account]).await?.pop() else { return Ok(Vec::new()) };
-        let before = "(sort_key, account) < ($2, $3) ORDER BY sort_key DESC, account DESC LIMIT $4";
+        let Some((key, ..)) = self.rows("board = $1 AND account = $2", &[account]).await?.pop() else {
+            return Ok(Vec::new());
+        };
+        let before = "board = $1 AND (sort_key, account) < ($2, $3) ORDER BY sort_key DESC, account DESC LIMIT $4";
         let mut rows = self.rows(before, &[key, account, (limit - 1) / 2]).await?;
         rows.reverse();
         rows.extend(self.after((key, account - 1), limit - rows.len() as i64).await?);
@@ -63,10 +65,11 @@ impl Reading {
     }
 
     async fn friends(&mut self, account: i64) -> Result<Vec<Row>, Error> {
-        let circle = "account IN (SELECT $2 UNION ALL SELECT own.other FROM friendships AS own
-                                  JOIN friendships AS theirs ON theirs.account = own.other AND theirs.other = $2
-                                  WHERE own.account = $2)";
-        // Ordered by the database, this could walk the whole board's index.
+        // With a plain `board =` or an order, SQLite walks the whole board's index.
+        let circle = "board + 0 = $1 AND account IN (
+                          SELECT $2 UNION ALL SELECT own.other FROM friendships AS own
+                          JOIN friendships AS theirs ON theirs.account = own.other AND theirs.other = $2
+                          WHERE own.account = $2)";
         let mut rows = self.rows(circle, &[account]).await?;
         rows.sort_unstable();
         Ok(rows)
