@@ -102,7 +102,8 @@ mod tests {
             ("fd00::1", &["192.0.2.8", "[2001:db8::1]:4000,10.1.9.9"], "2001:db8::1"),
             ("10.1.0.1", &["192.0.2.8, unknown"], "10.1.0.1"),
         ] {
-            let headers = lines.iter().map(|line| (FORWARDED_FOR.parse().unwrap(), line.parse().unwrap())).collect();
+            let value = |line: &&str| http::HeaderValue::from_bytes(line.as_bytes()).unwrap();
+            let headers = lines.iter().map(|line| (FORWARDED_FOR.parse().unwrap(), value(line))).collect();
             assert_eq!(proxies.client(peer.parse().unwrap(), &headers).to_string(), client, "{lines:?}");
         }
         for wrong in ["", "proxy.example", "10.0.0.0/33", "10.0.0.0/", "0.0.0.0/0", "::/0"] {

@@ -148,6 +148,30 @@ async fn a_backup_replaces_a_damaged_world_and_its_log() {
 #[cfg(unix)]
 #[tokio::test]
 #[ignore = "needs PostgreSQL's programs"]
+async fn what_commits_between_two_tables_is_in_neither() {
+    let (postgres, scratch) = (throng_testbed::Postgres::start(), tempfile::tempdir().unwrap());
+    let (url, file) = (postgres.database(), scratch.path().join("backup"));
+    Store::connect(&url).await.unwrap().close().await;
+    let mut db = sqlx::PgConnection::connect(&url).await.unwrap();
+    sqlx::raw_sql("BEGIN; LOCK TABLE transactions; INSERT INTO transactions VALUES (1, 1)")
+        .execute(&mut db)
+        .await
+        .unwrap();
+    let commit_once_awaited = async {
+        let waiting = "SELECT FROM pg_locks WHERE NOT granted";
+        while sqlx::raw_sql(waiting).fetch_all(&mut db).await.unwrap().is_empty() {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+        sqlx::raw_sql("COMMIT").execute(&mut db).await.unwrap();
+    };
+    let source = Location::Database(url.clone());
+    let (backup, ()) = tokio::join!(async { back_up(&source, &file, false).await.unwrap() }, commit_once_awaited);
+    assert!(backup.rows.contains(&("transactions".into(), 0)));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs"]
 async fn an_older_database_is_backed_up_as_it_is_and_migrated_by_the_restore() {
     let (postgres, scratch) = (throng_testbed::Postgres::start(), tempfile::tempdir().unwrap());
     let (url, file) = (postgres.database(), scratch.path().join("backup"));
