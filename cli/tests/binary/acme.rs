@@ -157,6 +157,7 @@ fn wrong_settings_are_refused_before_anything_is_asked() {
         ("--acme-agree --acme 127.0.0.1", "takes names"),
         ("--acme-agree --acme localhost --plain-http --trust-proxy 127.0.0.1", "takes no certificate"),
         ("--acme-agree --acme localhost --acme-roots absent.pem", "absent.pem"),
+        ("--acme-agree --acme localhost --acme-roots /dev/null", "holds no certificate"),
     ] {
         let serve = ["serve", "--listen", "127.0.0.1:0", "--acme-directory", "https://127.0.0.1:1/dir"];
         assert_fails(&throng(folder.path(), &serve).args(flags.split(' ')).output().unwrap(), cause);

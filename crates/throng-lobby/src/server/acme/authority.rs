@@ -1,5 +1,6 @@
 //! HTTPS requests to the authority.
 
+use std::path::Path;
 use std::pin::Pin;
 use std::time::{Duration, SystemTime};
 
@@ -30,10 +31,7 @@ impl Authority {
     pub fn new(acme: &Acme) -> Result<Self, StartError> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &acme.roots {
-            Some(path) => {
-                let read: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-                read.map_err(|error| StartError::File(path.clone(), error.to_string()))?
-            }
+            Some(path) => read_roots(path).map_err(|cause| StartError::File(path.clone(), cause.to_string()))?,
             None => rustls_native_certs::load_native_certs().certs,
         });
         let tls = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
@@ -52,6 +50,13 @@ impl Authority {
         })?;
         Ok(answer.map(|body| Limited::new(body, ANSWER_BYTES_MAX)))
     }
+}
+
+fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, Cause> {
+    let text = std::fs::read_to_string(path)?;
+    let roots: Vec<_> =
+        CertificateDer::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes()).collect::<Result<_, _>>()?;
+    if roots.is_empty() { Err("it holds no certificate in PEM form".into()) } else { Ok(roots) }
 }
 
 impl HttpClient for Authority {
