@@ -20,16 +20,19 @@ function drawOnRequest() {
   globalThis.requestAnimationFrame = (draw) => (globalThis.drawFrame = draw);
 }
 
-/** Runs in the game. It enters the city until it stands in a street near the middle, leaves, and names a place up that street. */
+/** Runs in the game. It enters the city until it has a long view from off the rim, leaves, and names a place in that view. */
 async function findViewpoint() {
-  const { client } = await import("/main.js");
+  const { client, play } = await import("/main.js"), { cast, direction } = await import("/geometry.js");
   for (;;) {
-    await client.join({ zone: "pit" });
     await client.join({ zone: "sprawl" });
-    const { x, y } = client.frame(performance.now()).me;
-    if (Math.abs(((y + 20) % 40) - 20) > 3 || Math.hypot(x - 200, y - 200) > 120) continue;
-    client.leave();
-    return [x + 30, y];
+    const { x, y } = client.frame(performance.now()).me, inward = Math.atan2(200 - y, 200 - x);
+    const isOpen = (yaw) => [-0.15, 0, 0.15].every((aside) => cast([x, y, 1.5], direction(yaw + aside, 0), 30, play.zone.blocks) >= 30);
+    const yaw = Array.from({ length: 21 }, (_, step) => inward + (step - 10) * 0.15).find(isOpen);
+    if (yaw !== undefined && Math.hypot(x - 200, y - 200) < 190) {
+      client.leave();
+      return { yaw, place: [x + 22 * Math.cos(yaw), y + 22 * Math.sin(yaw)] };
+    }
+    await client.join({ zone: "pit" });
   }
 }
 
@@ -43,9 +46,9 @@ async function pointOnMap([x, y]) {
 }
 
 /** Runs in the game. */
-async function drawUpStreet() {
+async function drawTowards(yaw) {
   const { controls } = await import("/main.js");
-  Object.assign(controls, { yaw: 0, pitch: 0.1 });
+  Object.assign(controls, { yaw, pitch: 0.1 });
   globalThis.drawFrame();
 }
 
@@ -60,8 +63,8 @@ function squeezed(png) {
 
 const cleanUps = [], run = { after: (cleanUp) => cleanUps.push(cleanUp) };
 try {
-  const { url } = await demo(run, "--nodes", "4", "--bots", String(BOTS), "--volunteers", "4");
-  const { page } = await Player.open(run, new URL("/healthz", url).href, { width: 1920, height: 800 });
+  const { url } = await demo(run, "--bots", String(BOTS), "--volunteers", "3");
+  const { page } = await Player.open(run, new URL("/healthz", url).href, { width: 1920, height: 820 });
   await page.emulateMedia({ reducedMotion: "reduce" });
   await page.addInitScript(drawOnRequest);
   await page.goto(url);
@@ -70,7 +73,7 @@ try {
 
   await Object.assign(new Player(), { page: game }).signIn("Ada");
   await game.locator("#zone-sprawl").waitFor();
-  const place = await game.evaluate(findViewpoint);
+  const { yaw, place } = await game.evaluate(findViewpoint);
   await desk.locator("#map").click({ position: await desk.evaluate(pointOnMap, place) });
   await desk.getByRole("button", { name: "Send the crowd" }).click();
   await sleep(GATHERING_MS);
@@ -79,8 +82,8 @@ try {
   await game.locator("#zone-sprawl").click();
   await game.locator("#resume").click();
   await game.locator("#pause").waitFor({ state: "hidden" });
-  for (let frame = 0; frame < 6; frame++) {
-    await game.evaluate(drawUpStreet);
+  for (let frame = 0; frame < 4; frame++) {
+    await game.evaluate(drawTowards, yaw);
     await sleep(300);
   }
   writeFileSync(PICTURE, squeezed(await page.screenshot()));

@@ -43,6 +43,6 @@ export function showFigures({ totals, tick_period_ms: period }) {
     figure("trip", "Round trip", trip ? [brief(trip.p50), "ms"] : ["–"], trip ? `p99 ${brief(trip.p99)} ms` : "nobody is playing", (it) => it.round_trip_ms?.p50 ?? 0),
     figure("sent", "Sending", bits(totals.sent_bytes_per_s), `${bandwidth(totals.received_bytes_per_s)} in`, (it) => it.sent_bytes_per_s),
     figure("headroom", "Headroom", [(headroom * 100).toFixed(0), "%"], "on the busiest node", (it) => it.headroom, strain),
-    figure("saved", "Hosts save", [money(totals.saved_money_per_month), "/ month"], bandwidth(totals.saved_bytes_per_s), (it) => it.saved_money_per_month, "good"),
+    figure("saved", "Hosts save", [money(totals.saved_money_per_month), "/mo"], bandwidth(totals.saved_bytes_per_s), (it) => it.saved_money_per_month, "good"),
   );
 }
