@@ -50,8 +50,17 @@ export class Lobby {
       throw new LobbyError(`${this.url.origin} is not HTTPS, so passwords and tokens would travel in the clear`, 0);
     }
     this.#storage = storage;
-    const stored = (/** @type {string} */ name) => storage?.getItem(`throng.${name} ${this.url.origin}`) ?? null;
-    this.#secrets = { token: stored("token"), guest: stored("guest") };
+    this.#secrets = { token: this.#stored("token"), guest: this.#stored("guest") };
+  }
+
+  /** @param {"token" | "guest"} name */
+  #stored(name) {
+    return this.#storage?.getItem(`throng.${name} ${this.url.origin}`) ?? null;
+  }
+
+  /** Another tab may have made a guest since this one loaded, whose only key a second guest's would replace. */
+  get #guestKey() {
+    return this.#stored("guest") ?? this.#secrets.guest;
   }
 
   get signedIn() {
@@ -60,7 +69,7 @@ export class Lobby {
 
   /** Whether `playAsGuest` would bring back an earlier guest. */
   get hasGuest() {
-    return this.#secrets.guest !== null;
+    return this.#guestKey !== null;
   }
 
   /**
@@ -71,7 +80,7 @@ export class Lobby {
     const key = `throng.${name} ${this.url.origin}`;
     if (secret !== null) this.#storage?.setItem(key, secret);
     // Another tab may have stored a newer one.
-    else if (this.#storage?.getItem(key) === this.#secrets[name]) this.#storage.removeItem(key);
+    else if (this.#stored(name) === this.#secrets[name]) this.#storage?.removeItem(key);
     this.#secrets[name] = secret;
   }
 
@@ -145,7 +154,7 @@ export class Lobby {
 
   /** Signs in as this browser's guest, making one if it has none or the server no longer does. */
   async playAsGuest() {
-    const { key } = await this.#signIn("guest", { key: this.#secrets.guest }).catch((error) => {
+    const { key } = await this.#signIn("guest", { key: this.#guestKey }).catch((error) => {
       if (error.status !== 401) throw error;
       return this.#signIn("guest", {});
     });
