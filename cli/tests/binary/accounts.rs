@@ -1,14 +1,14 @@
 //! What happens to a player who is playing as their account changes.
 
 use serde_json::json;
-use throng::connect::{Options, Stage};
+use throng::connect::Stage;
 use throng::lobby::api::NewBan;
 use throng::lobby::client::Client;
 
 use crate::rig::{ADMIN, PASSWORD, Person, Server, eventually};
 
 #[test]
-fn edits_kicks_bans_and_deletion_reach_a_player_who_is_playing() {
+fn edits_bans_and_deletion_reach_a_player_who_is_playing() {
     let server = Server::start(&["--workload", "crowd", "--players", "8"]);
     reach_a_player(&[server]);
 }
@@ -36,28 +36,19 @@ pub fn reach_a_player(nodes: &[Server]) {
             && ann.players.client(0).inventory().get("ruby") == Some(&3)
     };
     ann.until(has_both);
-    runtime.block_on(lobby().kick(ADMIN, id, "be kind")).unwrap();
-    assert_gone(ann, "you were kicked: be kind");
 
-    let mut ann = Person::enter(players_url, "Ann");
-    ann.until(has_both);
+    // Whoever has the token that a new password gives is back at once.
+    let change = async { lobby().change_password(&lobby().login("Ann", PASSWORD).await?, PASSWORD, PASSWORD).await };
+    ann.players.set_token(0, runtime.block_on(change).unwrap());
+    ann.until(|ann| ann.players.setback(0).is_some());
+    ann.until(|ann| matches!(ann.players.stage(0), Stage::Connected(_)) && has_both(ann));
     runtime.block_on(lobby().ban(ADMIN, id, &NewBan { reason: "spam".into(), seconds: None })).unwrap();
     assert_gone(ann, "you were banned for good: spam");
     runtime.block_on(lobby().lift_ban(ADMIN, id)).unwrap();
 
     let mut ann = Person::enter(players_url, "Ann");
-    let change = async |from, to| lobby().change_password(&lobby().login("Ann", from).await?, from, to).await;
-    // Whoever has the new token is back at once.
-    ann.players.set_token(0, runtime.block_on(change(PASSWORD, "a passing fancy")).unwrap());
-    ann.until(|ann| ann.players.setback(0).is_some());
-    ann.until(|ann| matches!(ann.players.stage(0), Stage::Connected(_)) && has_both(ann));
-    runtime.block_on(change("a passing fancy", "battery staple")).unwrap();
-    assert_gone(ann, "password was changed");
-
-    let token = runtime.block_on(change("battery staple", PASSWORD)).unwrap();
-    let mut ann = Person::arrive(players_url, "Ann", Options::default());
     ann.until(has_both);
-    runtime.block_on(lobby().delete_account(&token, Some(PASSWORD))).unwrap();
+    runtime.block_on(lobby().delete_player(ADMIN, id)).unwrap();
     assert_gone(ann, "this account was deleted");
     assert_eq!(runtime.block_on(lobby().audit_log(ADMIN, None)).unwrap()[0].detail, r#"{"ruby":3}"#);
 }

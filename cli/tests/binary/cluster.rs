@@ -472,7 +472,7 @@ fn a_node_with_another_secret_or_game_is_refused_and_harms_nobody() {
 
 #[test]
 #[ignore = "needs etcd and PostgreSQL's programs"]
-fn edits_kicks_bans_and_deletion_reach_a_player_on_another_node() {
+fn edits_bans_and_deletion_reach_a_player_on_another_node() {
     crate::accounts::reach_a_player(&Cluster::start(2).nodes);
 }
 
