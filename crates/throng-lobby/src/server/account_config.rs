@@ -55,7 +55,7 @@ pub struct IssuerConfig {
     pub jwks_url: Option<String>,
     /// The only one accepted. By default each key takes the one that it names, or else the usual one for its type.
     pub algorithm: Option<Algorithm>,
-    /// The claim that names a new account. By default, `preferred_username`.
+    /// The claim that names a new account. By default, `preferred_username` unless it is an email address.
     pub name_claim: Option<String>,
     /// What a menu calls an OpenID Connect issuer. By default, its name.
     pub title: Option<String>,

@@ -171,8 +171,15 @@ impl Issuer {
             }
         };
         signature.map_err(refused)?;
-        let name = token.claim(name_claim.as_deref().unwrap_or("preferred_username")).map(Into::into);
-        Ok(Vouched { identity: Identity { issuer: issuer.clone(), subject: subject.into() }, name })
+        let name = match name_claim {
+            Some(claim) => token.claim(claim),
+            // At many issuers it is an email address, which other players must not be shown.
+            None => token.claim("preferred_username").filter(|name| !name.contains('@')),
+        };
+        Ok(Vouched {
+            identity: Identity { issuer: issuer.clone(), subject: subject.into() },
+            name: name.map(Into::into),
+        })
     }
 }
 

@@ -127,9 +127,10 @@ async fn a_token_is_refused_with_the_claim_that_is_wrong() {
     assert!(
         log_in(&rig, &claiming(json!({"sub": "8", "preferred_username": "ANN"}))).await.unwrap().starts_with("ANN ")
     );
-    assert!(
-        log_in(&rig, &claiming(json!({"sub": "9", "preferred_username": "#"}))).await.unwrap().starts_with("Player ")
-    );
+    for unfit in ["#", "ann@example.com"] {
+        let name = log_in(&rig, &claiming(json!({"sub": unfit, "preferred_username": unfit}))).await.unwrap();
+        assert!(name.starts_with("Player "), "{name}");
+    }
     rig.client.ban(ADMIN, 1, &Default::default()).await.unwrap();
     assert_refused(log_in(&rig, &claiming(json!({}))).await, 403, "banned");
 
