@@ -174,6 +174,12 @@ pub(crate) async fn lock_if_current(db: &mut Db, credentials: &Credentials) -> R
     Ok(locked.is_some_and(|(_, hash)| hash.as_ref() == Some(&credentials.password_hash)))
 }
 
+/// Whether `token` is still a session of a locked account.
+pub(crate) async fn has_session(db: &mut Db, account: EntityId, token: &str) -> Result<bool, Error> {
+    let sql = "SELECT account FROM sessions WHERE token_hash = $1";
+    Ok(db.rows::<(i64,)>(sql, &[Text(&hash(token))]).await? == [(account.0 as i64,)])
+}
+
 /// Commits with a new session of a locked account, unless it is banned.
 pub(crate) async fn sign_in(mut db: Db, account: EntityId, lifetime: Duration) -> Verdict<String> {
     if let Some(ban) = sign_outs::ban_of(&mut db, account).await? {

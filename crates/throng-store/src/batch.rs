@@ -61,7 +61,7 @@ struct Batch {
     newly_committed: BTreeSet<i64>,
     changed_holders: BTreeSet<EntityId>,
     destroyed: Vec<(EntityId,)>,
-    /// The fields that an operator has set, of avatars that a load names.
+    /// The fields that an operator has set, of avatars that have not been loaded since.
     edits: BTreeMap<EntityId, String>,
     applied_edits: Vec<(EntityId,)>,
 }
@@ -84,7 +84,8 @@ impl Batch {
                 }
             }
         }
-        holders.extend(&loaded);
+        let edited = [&bodies[..], &loaded].concat();
+        holders.extend(loaded);
         bodies.extend(&holders);
         let mut batch = Self { generation, bodies: bodies::lock(db, &bodies).await?, ..Self::default() };
 
@@ -100,7 +101,7 @@ impl Batch {
             batch.holders.insert(id, bodies::inventory(version, items)?);
         }
         let source = "edits WHERE account IN (SELECT CAST(value ->> 0 AS BIGINT) FROM jsonb_each($1))";
-        batch.edits = db.select_for("account, fields", source, &loaded).await?.into_iter().collect();
+        batch.edits = db.select_for("account, fields", source, &edited).await?.into_iter().collect();
         Ok(batch)
     }
 
@@ -112,22 +113,21 @@ impl Batch {
             return Ok(None);
         }
         body.set_claim(self.generation, Some(claim));
-        if let Some(fields) = self.edits.remove(&account) {
-            body.patch(&fields)?;
-            self.applied_edits.push((account,));
-        }
+        self.applied_edits.extend(self.edits.remove(&account).map(|_| (account,)));
         Ok(Some(StoredAvatar { last: body.last(), inventory: self.holders[&account].clone() }))
     }
 
     fn checkpoint(&mut self, instance: &Instance, saved: &Saved) -> Result<(), Error> {
-        self.bodies.get_mut(&saved.id).map_or(Ok(()), |body| body.checkpoint(self.generation, instance, saved))
+        let Some(body) = self.bodies.get_mut(&saved.id) else { return Ok(()) };
+        body.checkpoint(self.generation, instance, saved)?;
+        self.edits.get(&saved.id).map_or(Ok(()), |fields| body.patch(fields))
     }
 
     fn release(&mut self, account: EntityId, claim: u64, last: Option<&(Instance, Saved)>) -> Result<(), Error> {
         let held = self.bodies.get_mut(&account).filter(|body| body.claim(self.generation) == Some(claim));
         let Some(body) = held else { return Ok(()) };
         body.set_claim(self.generation, None);
-        last.map_or(Ok(()), |(instance, saved)| body.checkpoint(self.generation, instance, saved))
+        last.map_or(Ok(()), |(instance, saved)| self.checkpoint(instance, saved))
     }
 
     fn commit(&mut self, instance: &Instance, asked: &Transaction) -> Result<Outcome, Error> {

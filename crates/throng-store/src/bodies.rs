@@ -197,14 +197,8 @@ impl Store {
     /// An account's avatar, as last saved or edited.
     pub async fn avatar(&self, account: EntityId) -> Result<StoredAvatar, Error> {
         let sql = format!("{SELECT_HOLDERS} WHERE id = $1 AND instance IS NULL");
-        let (mut db, id) = (self.readers.acquire().await?, [Int(account.0 as i64)]);
-        // First, since a load moves the edit into the body.
-        let edit: Option<(String,)> = db.rows("SELECT fields FROM edits WHERE account = $1", &id).await?.pop();
-        let row = db.rows(&sql, &id).await?.pop();
-        let Some((zone, mut saved, inventory)) = row.map(decode).transpose()? else { return Ok(no_avatar()) };
-        if let Some((fields,)) = edit {
-            saved.fields = merge(&saved.fields, &fields)?;
-        }
+        let row = self.readers.acquire().await?.rows(&sql, &[Int(account.0 as i64)]).await?.pop();
+        let Some((zone, saved, inventory)) = row.map(decode).transpose()? else { return Ok(no_avatar()) };
         Ok(StoredAvatar { last: last(zone, saved), inventory })
     }
 }

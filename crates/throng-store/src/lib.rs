@@ -46,7 +46,7 @@ pub use folder::DATABASE_FILE;
 pub use identities::{Identity, Login};
 pub use location::{DatabaseServer, Examined, Location};
 pub use moving::move_world;
-pub use personal_data::EXPORTED;
+pub use personal_data::{Deleter, EXPORTED};
 pub use players::{Edit, Listing};
 pub use postgres::CONNECTIONS_PER_STORE;
 pub use rankings::{Ranked, Window};

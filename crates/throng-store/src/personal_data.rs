@@ -38,13 +38,19 @@ const EXPIRED_AT_ONCE_MAX: usize = 256;
 
 const LISTED: &str = "IN (SELECT CAST(value ->> 0 AS BIGINT) FROM jsonb_each($1))";
 
+/// Who asks for an account to be deleted.
+#[derive(Clone, Copy)]
+pub enum Deleter<'a> {
+    /// The bearer of this token, if it is still one of the account's.
+    Owner(&'a str),
+    /// An operator at this address.
+    Operator(&'a str),
+}
+
 impl Store {
     /// The rows about an account, by table. If an operator at `address` asks, that goes in the audit log.
     pub async fn export(&self, account: EntityId, address: Option<&str>) -> Verdict<Map<String, Value>> {
-        let mut db = self.begin().await?;
-        if accounts::lock_one(&mut db, account).await?.is_none() {
-            return db.deny(Denial::Unknown).await;
-        }
+        let Some(mut db) = self.begin_on(account).await? else { return Ok(Err(Denial::Unknown)) };
         let mut tables = Map::new();
         for (table, key, columns) in EXPORTED {
             let rows: Vec<Vec<Value>> =
@@ -58,16 +64,22 @@ impl Store {
         db.commit().await.map(|()| Ok(tables))
     }
 
-    /// Deletes an account, for an operator at `address` or else its owner. The audit log lists the items that end with it.
-    pub async fn delete_account(&self, account: EntityId, address: Option<&str>) -> Verdict<()> {
+    /// Deletes an account. The audit log lists the items that end with it.
+    pub async fn delete_account(&self, account: EntityId, deleter: Deleter<'_>) -> Verdict<()> {
         let mut db = self.begin().await?;
         accounts::lock(&mut db).await?;
         bodies::lock(&mut db, &[(account.0 as i64,)]).await?;
         if accounts::lock_one(&mut db, account).await?.is_none() {
             return db.deny(Denial::Unknown).await;
         }
+        let address = match deleter {
+            Deleter::Operator(address) => address,
+            Deleter::Owner(token) if accounts::has_session(&mut db, account, token).await? => "",
+            // A ban that came while the request was under way would go with the account.
+            Deleter::Owner(_) => return db.deny(Denial::Unknown).await,
+        };
         let items = erase(&mut db, &[account], "this account was deleted").await?;
-        audit::write(&mut db, "delete", Target::Player(account), &items, address.unwrap_or_default()).await?;
+        audit::write(&mut db, "delete", Target::Player(account), &items, address).await?;
         db.commit().await.map(Ok)
     }
 

@@ -78,8 +78,8 @@ impl Store {
 
     /// Changes a record, for an operator at `address`.
     ///
-    /// Items change at once, as in any trade. Fields are also set again when the avatar is next loaded, since the one
-    /// in the world goes on saving its own until [`Store::stale_avatars`] has it recalled.
+    /// Items change at once, as in any trade. Fields are set again after each save until the avatar is next loaded,
+    /// since the one in the world goes on saving its own until [`Store::stale_avatars`] has it recalled.
     pub async fn edit(&self, account: EntityId, edit: &Edit, address: &str) -> Verdict<()> {
         let (mut db, id) = (self.begin().await?, account.0 as i64);
         let mut locked = bodies::lock(&mut db, &[(id,)]).await?;

@@ -41,9 +41,15 @@ impl FromRequestParts<Arc<Shared>> for Player {
         if let Some(account) = lobby.store.session(token).await? {
             return Ok(Self { account, token: token.into() });
         }
-        let cause = lobby.store.why_ended(token).await?;
-        Err(Refused::unauthorized(cause.as_deref().unwrap_or("the token is unknown or has expired: log in again")))
+        Err(dead_token(lobby, token).await)
     }
+}
+
+/// Tells the bearer of a token that is no session's why not.
+pub(super) async fn dead_token(lobby: &Shared, token: &str) -> Refused {
+    lobby.store.why_ended(token).await.map_or_else(Refused::from, |cause| {
+        Refused::unauthorized(cause.as_deref().unwrap_or("the token is unknown or has expired: log in again"))
+    })
 }
 
 /// The bearer of the admin token.

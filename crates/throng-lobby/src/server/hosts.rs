@@ -10,7 +10,7 @@ use http::request::Parts;
 use throng_core::admission::Order;
 
 use super::Shared;
-use super::access::{Admin, Player};
+use super::access::{Admin, Player, dead_token};
 use super::failure::Refused;
 use super::front::PublicUrl;
 use crate::Fingerprint;
@@ -66,7 +66,7 @@ pub(super) async fn volunteer(
     if let Some(player) = player
         && lobby.store.session(&player.token).await?.is_none()
     {
-        return Err(Refused::unauthorized("this account was signed out"));
+        return Err(dead_token(&lobby, &player.token).await);
     }
     let certificate_hashes = (lobby.certificate_hashes)().into_iter().map(Fingerprint).collect();
     Ok(Json(HostTicket { ticket, url, certificate_hashes }))

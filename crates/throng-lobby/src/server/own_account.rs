@@ -6,9 +6,9 @@ use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use serde_json::{Map, Value, json};
-use throng_store::{Denial, Kind, Login};
+use throng_store::{Deleter, Denial, Kind, Login};
 
-use super::access::{Limited, Player};
+use super::access::{Limited, Player, dead_token};
 use super::accounts::{checked_password, lifetime};
 use super::failure::Refused;
 use super::passwords::Password;
@@ -90,13 +90,15 @@ pub(super) async fn export(
     security(("player" = [])), responses((status = 200, description = "It is gone", body = Object)))]
 pub(super) async fn delete(
     State(lobby): State<Arc<Shared>>,
-    Player { account, .. }: Player,
+    Player { account, token }: Player,
     address: Limited,
     Body(deletion): Body<Deletion>,
 ) -> Result<Json<Value>, Refused> {
     confirm(&lobby, &account, address, deletion.password.as_deref()).await?;
-    lobby.store.delete_account(account.id, None).await??;
-    Ok(Json(json!({})))
+    match lobby.store.delete_account(account.id, Deleter::Owner(&token)).await? {
+        Ok(()) => Ok(Json(json!({}))),
+        Err(_) => Err(dead_token(&lobby, &token).await),
+    }
 }
 
 fn charge(lobby: &Shared, account: &throng_store::Account) -> Result<(), Refused> {

@@ -10,7 +10,7 @@ use http::request::Parts;
 use serde_json::{Map, Value, json};
 use throng_core::EntityId;
 use throng_core::storage::ITEM_KIND_BYTES_MAX;
-use throng_store::{Denial, Kind, Listing};
+use throng_store::{Deleter, Denial, Kind, Listing};
 
 use super::access::Admin;
 use super::failure::Refused;
@@ -125,7 +125,7 @@ pub(super) async fn export(State(lobby): State<Arc<Shared>>, case: Case) -> Resu
 #[utoipa::path(delete, path = "/api/admin/players/{id}", operation_id = "delete_player", security(("admin" = [])),
     params(("id" = u64, Path)), responses((status = 200, description = "It is gone", body = Object)))]
 pub(super) async fn delete(State(lobby): State<Arc<Shared>>, case: Case) -> Result<Json<Value>, Refused> {
-    lobby.store.delete_account(case.account, Some(&case.address)).await??;
+    lobby.store.delete_account(case.account, Deleter::Operator(&case.address)).await??;
     Ok(Json(json!({})))
 }
 

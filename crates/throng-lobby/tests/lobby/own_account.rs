@@ -3,6 +3,7 @@
 use serde_json::json;
 use throng_core::EntityId;
 use throng_core::admission::Order;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::rig::*;
 
@@ -73,4 +74,20 @@ async fn a_token_alone_exports_an_account_but_neither_deletes_it_nor_guesses_its
     client.delete_account(&ann, Some(PASSWORD)).await.unwrap();
     assert_refused(client.me(&ann).await, 401, "deleted");
     assert_eq!(client.account(&client.register("Ann", PASSWORD).await.unwrap()).await.unwrap().id, 3);
+}
+
+#[tokio::test]
+async fn a_deletion_that_is_under_way_does_not_take_a_ban_with_it() {
+    let rig = Rig::new(config()).await;
+    let (guest, mut stream) = (rig.client.guest(None).await.unwrap(), rig.connect().await);
+    let head = "POST /api/account/delete HTTP/1.1\r\nconnection: close\r\nexpect: 100-continue\r\ncontent-length: 2";
+    stream.write_all(format!("{head}\r\nauthorization: Bearer {}\r\n\r\n", guest.token).as_bytes()).await.unwrap();
+    // The lobby asks for the body once it has accepted the token.
+    stream.read_exact(&mut [0; "HTTP/1.1 100".len()]).await.unwrap();
+    rig.client.ban(ADMIN, 1, &Default::default()).await.unwrap();
+    stream.write_all(b"{}").await.unwrap();
+
+    let answer = until_closed(&mut stream).await;
+    assert!(answer.contains("HTTP/1.1 401") && answer.contains("you were banned"), "{answer}");
+    assert_refused(rig.client.guest(Some(&guest.key)).await, 403, "banned");
 }

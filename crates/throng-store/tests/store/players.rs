@@ -5,8 +5,9 @@ use std::time::SystemTime;
 use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection};
 use throng_core::EntityId;
+use throng_core::social::Leaderboard;
 use throng_core::storage::{Refusal, Request, Saved};
-use throng_store::{Ban, DATABASE_FILE, Denial, EXPORTED, Edit, Identity, Kind, Login, Store};
+use throng_store::{Ban, DATABASE_FILE, Deleter, Denial, EXPORTED, Edit, Identity, Kind, Login, Store, Window};
 
 use crate::rig::*;
 
@@ -108,6 +109,7 @@ async fn an_edit_outlasts_the_checkpoints_of_the_avatar_in_the_world(place: &Pla
     let mut rig = place.rig().await;
     let store = rig.store.clone();
     rig.commit(&transaction(1, [gold(None, ANN, 5)])).await.unwrap();
+    store.keep_leaderboards(&[(Leaderboard::highest("score"), 0)]).await.unwrap();
     rig.claim(ANN, 7).await.unwrap();
     assert_eq!(
         Vec::from_iter(store.find_players("").await.unwrap().iter().map(|it| (it.id, it.is_online))),
@@ -126,9 +128,13 @@ async fn an_edit_outlasts_the_checkpoints_of_the_avatar_in_the_world(place: &Pla
     assert!(rig.commit(&transaction(2, [gold(ANN, BOB, 5)])).await.is_err());
     let state = |tick| Saved { tick, ..body(ANN, 1, r#"{"health":50,"score":1}"#) };
     let edited = r#"{"health":50,"score":99}"#;
+    let ranked = async || store.ranking("score", Window::Around(ANN), 1).await.unwrap().unwrap().0[0].score;
     rig.checkpoint(&[state(1)]).await;
+    assert_eq!(ranked().await, 99);
     assert_eq!(store.avatar(ANN).await.unwrap().last.unwrap().1.fields, edited);
     rig.ask(Request::Release { account: ANN, claim: 7, last: Some((rig.instance.clone(), state(2))) }).await;
+    // A player who is banned now is never loaded again.
+    assert_eq!(ranked().await, 99);
     let loaded = rig.claim(ANN, 8).await.unwrap();
     assert_eq!((loaded.last.unwrap().1.fields.as_str(), json!(loaded.inventory.items)), (edited, json!({"gem": 2})));
     assert_eq!(store.stale_avatars().await.unwrap(), []);
@@ -159,7 +165,8 @@ async fn a_deleted_account_leaves_only_a_count_of_its_items(place: &Place) {
     assert_eq!(export["inventories"], json!([{"items": {"gold": 5}}]));
     assert_eq!(export["audit"][0]["detail"], "private reason");
 
-    store.delete_account(CY, None).await.unwrap().unwrap();
+    assert_eq!(store.delete_account(CY, Deleter::Owner(&kicked)).await.unwrap(), Err(Denial::Unknown));
+    store.delete_account(CY, Deleter::Owner(&token)).await.unwrap().unwrap();
     // Its avatar is still in the world for a moment.
     assert_eq!(rig.commit(&transaction(2, [gold(ANN, CY, 1)])).await, Err(Refusal::Unknown(CY)));
     rig.checkpoint(&[body(CY, 2, r#"{"motto":"private motto"}"#)]).await;

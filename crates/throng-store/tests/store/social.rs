@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use rand::{Rng, SeedableRng};
 use throng_core::EntityId;
 use throng_core::social::{Change, Contacts, Leaderboard, Person};
-use throng_store::{Objection, Store, Window};
+use throng_store::{Deleter, Objection, Store, Window};
 
 use crate::rig::*;
 
@@ -65,7 +65,7 @@ async fn friends_need_both_sides_and_a_mute_hides_a_request(place: &Place) {
     assert_eq!((&export["friendships"][0]["other"], &export["mutes"][0]["other"]), (&1.into(), &3.into()));
     store.silence(BOB, Duration::ZERO, "", "192.0.2.1").await.unwrap().unwrap();
     act(store, ANN, "remove_friend Bob").await.unwrap();
-    store.delete_account(CAT, None).await.unwrap().unwrap();
+    store.delete_account(CAT, Deleter::Operator("")).await.unwrap().unwrap();
     assert_eq!((contacts(store, ANN).await, contacts(store, BOB).await), Default::default());
 }
 
@@ -92,7 +92,7 @@ async fn a_party_always_has_a_leader_and_a_kick_changes_its_code(place: &Place) 
     act(store, ANN, "promote Cat").await.unwrap();
     assert_eq!([members(store, ANN).await, members(store, BOB).await], ["Cat Ann", "Bob"]);
 
-    store.delete_account(CAT, None).await.unwrap().unwrap();
+    store.delete_account(CAT, Deleter::Operator("")).await.unwrap().unwrap();
     act(store, BOB, "leave_party").await.unwrap();
     assert_eq!([members(store, ANN).await, members(store, BOB).await], ["Ann", ""]);
     store.prune(SystemTime::now() + HOUR * 24 * 8).await.unwrap();
@@ -119,7 +119,7 @@ async fn ranks_agree_with_a_sort_through_every_change(place: &Place) {
             rig.store.keep_leaderboards(&boards).await.unwrap();
             rig.store.fill_leaderboards().await.unwrap();
         }
-        rig.store.delete_account(EntityId(10 + round), None).await.unwrap().unwrap();
+        rig.store.delete_account(EntityId(10 + round), Deleter::Operator("")).await.unwrap().unwrap();
         scores.remove(&EntityId(10 + round));
 
         for (field, sign) in [("points", -1), ("time", 1)] {
