@@ -14,10 +14,9 @@ const GATHERING_MS = 30_000;
 
 /** Runs in each frame. With no graphics card, drawing takes the CPU that the nodes need, so the game draws only when told. */
 function drawOnRequest() {
-  if (location.pathname !== "/") return;
   localStorage.setItem("arena.detail", "high");
   localStorage.setItem("arena.consent", "true");
-  globalThis.requestAnimationFrame = (draw) => (globalThis.drawFrame = draw);
+  if (location.pathname === "/") globalThis.requestAnimationFrame = (draw) => (globalThis.drawFrame = draw);
 }
 
 /** Runs in the game. It enters the city until it has a long view from off the rim, leaves, and names a place in that view. */

@@ -32,9 +32,11 @@ const figure = (id, name, [number, unit], note, read, tone = "plain") =>
   );
 
 /** @param {Cluster} cluster */
-export function showFigures({ totals, tick_period_ms: period }) {
+export function showFigures({ totals, nodes, tick_period_ms: period }) {
   const at = performance.now(), { tick_ms: tick, round_trip_ms: trip, headroom } = totals;
-  history = [...history.filter((past) => past.at > at - HISTORY_MS), { at, totals }];
+  // Totals that lack a silent node would draw a fall that did not happen.
+  const isWhole = nodes.every((node) => node.figures);
+  if (isWhole || history.length === 0) history = [...history.filter((past) => past.at > at - HISTORY_MS), { at, totals }];
   const strain = headroom < 0.1 ? "bad" : headroom < 0.3 ? "warn" : "plain";
   render(
     byId("figures"),
