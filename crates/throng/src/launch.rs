@@ -24,6 +24,8 @@ pub trait Launch: Game {
     const LIVE_EVENTS: &[crate::LiveEvent<Self>] = &[];
     /// Where a body aims, if bots should check that against the view's error bounds.
     const AIM: Option<Aim<Self>> = None;
+    /// Which events are shots, if bots should check that everyone within 50 m is shown those.
+    const IS_SHOT: Option<fn(&Self::Event) -> bool> = None;
     /// The saved fields by which all accounts are ranked, as in `&[Leaderboard::highest("score")]`.
     const LEADERBOARDS: &[Leaderboard] = &[];
     /// How far a line of chat to those near carries, in metres.
@@ -39,11 +41,6 @@ pub trait Launch: Game {
     /// speaker. It runs apart from the tick, so it may block, which holds up only that speaker. A panic refuses the line.
     fn filter_chat(&self, line: &Line) -> Result<String, String> {
         Ok(line.text.clone())
-    }
-
-    /// Whether bots should check that everyone within 50 m is shown this event.
-    fn is_shot(event: &Self::Event) -> bool {
-        false
     }
 }
 

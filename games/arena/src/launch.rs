@@ -13,6 +13,7 @@ impl Launch for Arena {
     const BEHAVIOURS: &[Behaviour<Self>] = &bots::BEHAVIOURS;
     const LIVE_EVENTS: &[LiveEvent<Self>] = &[live_events::AIRDROP];
     const AIM: Option<Aim<Self>> = Some(bots::aim);
+    const IS_SHOT: Option<fn(&Event) -> bool> = Some(|event| event.what != What::Died);
     const LEADERBOARDS: &[Leaderboard] = &[Leaderboard::highest("score")];
 
     fn new(workload: Option<Workload>) -> Self {
@@ -27,9 +28,5 @@ impl Launch for Arena {
 
     fn filter_chat(&self, line: &Line) -> Result<String, String> {
         if line.text.contains("://") { Err("links cannot be posted".into()) } else { Ok(line.text.clone()) }
-    }
-
-    fn is_shot(event: &Event) -> bool {
-        event.what != What::Died
     }
 }

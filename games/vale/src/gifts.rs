@@ -58,14 +58,16 @@ pub fn hear_answers(me: &mut Entity<Vale>, cx: &mut Step<Vale>) {
 
     for answer in cx.answers() {
         me.memory.is_redeeming = false;
-        match answer.result.map(|response| response.json::<Gift>()) {
-            Ok(Some(Gift { coins })) if coins > 0 => {
+        // A service that is failing or overloaded has said nothing of the code.
+        let verdict = answer.result.ok().filter(|response| response.status < 500 && response.status != 429);
+        match verdict.map(|response| response.json::<Gift>()) {
+            Some(Some(Gift { coins })) if coins > 0 => {
                 let goods = Goods(Item::Coin, coins);
                 let trade = cx.trade().grant(me.id(), goods.kind(), goods.count());
                 ask(me, cx, trade, vec![(me.id(), format!("Your code was worth {goods}"))]);
             }
-            Ok(_) => cx.tell(me.id(), &Notice::Refused("That code is worth nothing".into())),
-            Err(_) => cx.tell(me.id(), &Notice::Refused("Codes cannot be checked just now".into())),
+            Some(_) => cx.tell(me.id(), &Notice::Refused("That code is worth nothing".into())),
+            None => cx.tell(me.id(), &Notice::Refused("Codes cannot be checked just now".into())),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The vale's rules, played through real clients on a poor network.
 
-use std::time::Duration;
+use std::io::{BufRead, BufReader};
+use std::process::{self, Child, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use throng::{Launch, Response, Rng, Vec3};
@@ -176,6 +178,9 @@ fn coins_come_once_a_day_whatever_crashes_and_for_a_good_code() {
     ask(&mut sim, ada, Command::Redeem("guess".into()));
     assert_refused(&sim, ada, "worth nothing");
     assert_eq!(sim.items(ada, "coin"), 70);
+    sim.services.mock("gifts", |_| Ok(Response { status: 503, body: String::new() }));
+    ask(&mut sim, ada, Command::Redeem("HARVEST".into()));
+    assert_refused(&sim, ada, "cannot be checked");
 }
 
 fn add_bots(sim: &mut Sim) {
@@ -215,4 +220,50 @@ fn bots_build_on_through_the_death_of_one_of_three_nodes() {
     sim.kill(0);
     until_built(&mut sim, &[Kind::Scarecrow, Kind::Stall]);
     assert_items_are_conserved(&mut sim);
+}
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+#[test]
+fn the_program_reports_no_shots_and_keeps_its_recording_to_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let vale = |arguments: &str| {
+        let mut command = process::Command::new(env!("CARGO_BIN_EXE_vale"));
+        command.args(arguments.split(' ')).current_dir(folder.path()).env_clear();
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    };
+    let serve = |data| {
+        let mut server = Server(vale("serve --listen 127.0.0.1:0 --record tape --data").arg(data).spawn().unwrap());
+        let greeting = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
+        (server, greeting.map(Result::unwrap))
+    };
+    let said = |output: Output| String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+
+    let (first, greeting) = serve("first");
+    let url = greeting.unwrap().replace("Vale is at ", "");
+    let report = said(vale("bots --count 1 --seconds 1").arg(url).output().unwrap());
+    assert!(report.contains("bodies in view") && !report.contains("shots shown"), "{report}");
+
+    if cfg!(unix) {
+        let (mut second, greeting) = serve("second");
+        assert_eq!(greeting, None);
+        let log = std::io::read_to_string(second.0.stderr.take().unwrap()).unwrap();
+        assert!(log.contains("another server is recording to it"), "{log}");
+    }
+    // Another thread writes it, which may be late.
+    let deadline = Instant::now() + secs(60);
+    while folder.path().join("tape").metadata().unwrap().len() < 50_000 && Instant::now() < deadline {
+        std::thread::sleep(secs(1) / 10);
+    }
+    drop(first);
+    let replayed = said(vale("replay tape --watch 999").output().unwrap());
+    assert!(replayed.contains("it has no entity 999 to watch"), "{replayed}");
 }

@@ -65,7 +65,7 @@ impl<G: Launch> Pilot<G> for Crew<G> {
         let member = &mut self.members[bot];
         if let (Happening::Event { source, tick, event }, Some(audit)) = (&happening, &mut self.audit)
             && member.is_sampled
-            && G::is_shot(event)
+            && G::IS_SHOT.is_some_and(|is_shot| is_shot(event))
             && let Some(play) = client.play()
         {
             audit.witness(bot, play.welcome.avatar, *source, *tick);

@@ -20,6 +20,8 @@ pub struct Report {
     pub longest_gap_ms: f64,
     pub view_within_bounds: Option<f64>,
     pub bodies_checked: u64,
+    #[serde(skip)]
+    pub has_shots: bool,
     pub shots_shown: Option<f64>,
     pub shots_checked: u64,
     pub bots_cpu: f64,
@@ -51,7 +53,9 @@ impl fmt::Display for Report {
         writeln!(f, "longest gap     {:.0} ms", self.longest_gap_ms)?;
         writeln!(f, "bodies in view  {}", tenths(self.in_view_mean))?;
         writeln!(f, "within bounds   {}", share(self.view_within_bounds, self.bodies_checked))?;
-        writeln!(f, "shots shown     {}", share(self.shots_shown, self.shots_checked))?;
+        if self.has_shots {
+            writeln!(f, "shots shown     {}", share(self.shots_shown, self.shots_checked))?;
+        }
         write!(f, "bots' CPU       {:.2} of a core", self.bots_cpu)
     }
 }

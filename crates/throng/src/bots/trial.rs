@@ -122,6 +122,7 @@ impl<G: Launch> Trial<G> {
             longest_gap_ms: rounded(longest_gap.as_secs_f64() * 1000.0, 1),
             view_within_bounds: audit.within_bounds.ratio().map(|share| rounded(share, 6)),
             bodies_checked: audit.within_bounds.whole,
+            has_shots: G::IS_SHOT.is_some(),
             shots_shown: audit.shots_shown.ratio().map(|share| rounded(share, 6)),
             shots_checked: audit.shots_shown.whole,
             bots_cpu: rounded(cpu.as_secs_f64() / seconds, 3),

@@ -1,6 +1,6 @@
 //! Writes a node's clips to disk on a thread of its own, and keeps only the newest two files.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -121,19 +121,25 @@ impl Drop for Recorder {
     }
 }
 
-/// Moves any recording at `path` aside, and creates an empty file there that only its owner can read.
+/// Moves any finished recording at `path` aside, and creates an empty file there that only its owner can read.
 fn rotate(path: &Path) -> Result<File> {
     let earlier = path.with_added_extension("1");
     for path in [path, &earlier] {
         ensure!(format::is_replaceable(path)?, "{} is there already, and is not a recording", path.display());
     }
     if path.exists() {
+        let is_in_use = matches!(File::open(path)?.try_lock(), Err(TryLockError::WouldBlock));
+        ensure!(!is_in_use, "another server is recording to it");
         std::fs::rename(path, earlier)?;
     }
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    Ok(options.write(true).create_new(true).open(path)?)
+    let file = options.write(true).create_new(true).open(path)?;
+    // Elsewhere a lock would keep `replay` out too. A file system that has no locks can still be recorded to.
+    #[cfg(unix)]
+    file.try_lock().ok();
+    Ok(file)
 }
 
 struct Writer {
@@ -206,7 +212,9 @@ impl Writer {
 
     fn end(&mut self, content: &mut Vec<u8>) -> Result<()> {
         self.flush(content)?;
-        Ok(self.file.write_all(&format::block(&[]))?)
+        self.file.write_all(&format::block(&[]))?;
+        self.file.unlock().ok();
+        Ok(())
     }
 }
 

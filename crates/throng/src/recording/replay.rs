@@ -12,8 +12,6 @@ use super::format::{self, Label, Reader};
 use crate::world::{Difference, Replay, ReplayError, Replayed};
 use crate::{EntityId, Launch, Workload};
 
-const FAULTS_SHOWN_MAX: u64 = 20;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// What `serve --record` wrote
@@ -36,8 +34,6 @@ struct Summary {
 }
 
 pub fn run<G: Launch>(args: Args) -> Result<()> {
-    // Each is reported as a fault, with its entity and tick.
-    std::panic::set_hook(Box::new(|_| {}));
     let summary = replay::<G>(&args).with_context(|| format!("cannot replay {}", args.file.display()))?;
     if !summary.is_whole {
         writeln!(
@@ -59,16 +55,20 @@ fn replay<G: Launch>(args: &Args) -> Result<Summary> {
     let (mut reader, label) = Reader::open(&args.file)?;
     let mut replay = prepare::<G>(&label)?;
     replay.watched = args.watch.map(EntityId);
-    let mut summary = Summary::default();
+    let (mut summary, mut is_watched_seen) = (Summary::default(), false);
     while let Some(content) = reader.next_block().with_context(|| format!("after {} exact ticks", summary.ticks))? {
         let mut rest = &content[..];
         while !rest.is_empty() {
             let clip = format::take_clip(&mut rest).ok_or(ReplayError::Unreadable);
             let replayed = clip.and_then(|clip| replay.play(clip)).map_err(|error| explain(&error, &label))?;
+            is_watched_seen |= !replayed.changes.is_empty();
             report(replayed, &mut summary)?;
         }
     }
     ensure!(summary.ticks > 0, "it is cut short before its first tick");
+    if let Some(id) = args.watch {
+        ensure!(is_watched_seen, "it has no entity {id} to watch");
+    }
     Ok(Summary { is_whole: reader.is_whole, ..summary })
 }
 
@@ -104,9 +104,7 @@ fn report(Replayed { instance, tick, faults, changes }: Replayed, summary: &mut 
     }
     for fault in faults {
         summary.faults += 1;
-        if summary.faults <= FAULTS_SHOWN_MAX {
-            writeln!(stderr(), "fault: {fault}")?;
-        }
+        writeln!(stderr(), "fault: {fault}")?;
     }
     Ok(())
 }
