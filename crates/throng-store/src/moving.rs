@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::postgres::{Address, WORKER_PATIENCE};
 use crate::sql::{Db, LONG_IDLE_MAX, Lock};
-use crate::tables::{self, RowCounts};
+use crate::tables::{self, RowCounts, Table};
 use crate::{MoveError, Store, folder, schema};
 
 /// Copies the world in `data_dir` to the empty database at `url` in one transaction, reading every row back before it
@@ -28,17 +28,26 @@ pub(crate) async fn fill(
     let filled = async {
         // A node that starts meanwhile waits for this lock, and then finds the whole world.
         let mut target = pool.begin(Lock::Format, LONG_IDLE_MAX).await?;
-        let found = tables::of_postgres(&mut target).await?;
+        let mut source = source.readers.acquire().await?;
+        let tables = tables::of_sqlite(&mut source).await?;
+        let mut found = tables::of_postgres(&mut target).await?;
         if let Some((first, _)) = found.first() {
-            let aside = aside.filter(|_| found.iter().any(|(name, _)| name == "migrations"));
+            // Many frameworks have a table called `migrations`.
+            let has = |table| found.iter().any(|(name, _)| name == table);
+            let aside = aside.filter(|_| has("migrations") && has("bodies"));
             let aside = aside.ok_or_else(|| MoveError::NotEmpty(address.to_string(), first.clone()))?;
             if !target.exclude_servers().await? {
                 return Err(MoveError::InUse(address.to_string()));
             }
+            // Others' tables stay, as no backup has them. Those of a newer release cannot be told from others'.
+            let (format,): (i64,) = target.row(schema::SELECT_FORMAT, &[]).await?;
+            if format <= schema::NEWEST_FORMAT {
+                found.retain(|(name, _)| name == "migrations" || tables.iter().any(|table| table.name == *name));
+            }
             let moves = found.iter().map(|(_, table)| format!("ALTER TABLE {table} SET SCHEMA {aside};"));
             target.script(&format!("CREATE SCHEMA {aside}; {}", String::from_iter(moves))).await?;
         }
-        let counts = copy_tables(source, &mut target).await?;
+        let counts = copy_tables(&mut source, &tables, &mut target).await?;
         target.commit().await.map_err(MoveError::Unconfirmed)?;
         Ok((counts, !found.is_empty()))
     }
@@ -47,15 +56,13 @@ pub(crate) async fn fill(
     filled
 }
 
-async fn copy_tables(source: &Store, target: &mut Db) -> Result<RowCounts, MoveError> {
-    let mut source = source.readers.acquire().await?;
-    let tables = tables::of_sqlite(&mut source).await?;
+async fn copy_tables(source: &mut Db, tables: &[Table], target: &mut Db) -> Result<RowCounts, MoveError> {
     schema::migrate_within(target, schema::NEWEST_FORMAT).await?;
-    tables::empty(target, &tables).await?;
-    for table in &tables {
-        table.copy_to_postgres(&mut source, target).await?;
+    tables::empty(target, tables).await?;
+    for table in tables {
+        table.copy_to_postgres(source, target).await?;
     }
-    let (had, has) = (tables::count(&mut source, &tables).await?, tables::count(target, &tables).await?);
+    let (had, has) = (tables::count(source, tables).await?, tables::count(target, tables).await?);
     match std::iter::zip(had, &has).find(|(had, has)| had != *has) {
         Some(((name, _), _)) => Err(MoveError::Differs(name)),
         None => Ok(has),

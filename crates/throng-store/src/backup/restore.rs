@@ -12,9 +12,6 @@ use crate::sql::Param::Int;
 use crate::tables::RowCounts;
 use crate::{DATABASE_FILE, Error, Location, MoveError, Store, moving, unix_ms};
 
-/// More than the nodes that can have started since a backup, whose epochs etcd may remember.
-const EPOCHS_SKIPPED: i64 = 1_000_000;
-
 /// What was restored.
 #[derive(Debug)]
 pub struct Restored {
@@ -59,13 +56,14 @@ pub async fn restore(file: &Path, target: &Location, replaces: bool) -> Result<R
     restored
 }
 
-/// No cluster has the restored world yet, and any node of the old one that turns up is fenced.
+/// No cluster has the restored world yet, and any node of the old one that turns up is fenced. Epochs go on from
+/// the time, since a fixed step would give a second restore the same ones as the first.
 async fn start_afresh(store: &Store) -> Result<(), Error> {
     store.set_clustered(false).await?;
     let mut db = store.begin().await?;
-    let sql = "UPDATE counters SET value = $1 + (SELECT value FROM counters WHERE name = 'epoch')
+    let sql = "UPDATE counters SET value = max($1, 1 + (SELECT value FROM counters WHERE name = 'epoch'))
                WHERE name IN ('epoch', 'generation')";
-    db.execute(sql, &[Int(EPOCHS_SKIPPED)]).await?;
+    db.execute(sql, &[Int(unix_ms(SystemTime::now()))]).await?;
     db.commit().await
 }
 

@@ -92,6 +92,24 @@ async fn a_world_is_replaced_only_when_asked_and_idle(place: &Place) {
     }
 }
 
+#[tokio::test]
+async fn a_second_restore_fences_the_nodes_of_the_first() {
+    let [world, first, second] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let file = world.path().join("backup");
+    Rig::new(world.path()).await.close().await;
+    back_up(&Location::Folder(world.path().into()), &file, false).await.unwrap();
+    let mut earlier = None;
+    for folder in [first, second] {
+        let target = Location::Folder(folder.path().into());
+        restore(&file, &target, false).await.unwrap();
+        let mut rig = Rig::on(target.open().await.unwrap()).await;
+        if let Some(fence) = earlier.replace(rig.fence) {
+            rig.fence = fence;
+            assert_eq!(rig.ask(Request::Open(instance("plain", 0))).await, Reply::Fenced);
+        }
+    }
+}
+
 /// Seals a database as a backup is sealed.
 fn sealed(database: &Path) -> Vec<u8> {
     let bytes = fs::read(database).unwrap();
@@ -188,8 +206,14 @@ async fn an_older_database_is_backed_up_as_it_is_and_migrated_by_the_restore() {
     assert_eq!(target.open().await.unwrap().admin_token().await.unwrap(), "kept");
 
     let strangers = postgres.database();
-    postgres.sql(&strangers, "CREATE TABLE shop (price BIGINT)");
-    assert!(restore(&file, &Location::Database(strangers), true).await.unwrap_err().to_string().contains("shop"));
+    postgres.sql(&strangers, "CREATE TABLE carts (price BIGINT); CREATE TABLE migrations (version BIGINT)");
+    assert!(restore(&file, &Location::Database(strangers), true).await.unwrap_err().to_string().contains("carts"));
     postgres.sql(&url, "ALTER TABLE secrets ADD COLUMN note TEXT");
     assert!(back_up(&source, &file, true).await.unwrap_err().to_string().contains("secrets"));
+
+    let place_of_shop = || postgres.sql(&url, "SELECT schemaname FROM pg_tables WHERE tablename = 'shop'");
+    restore(&file, &source, true).await.unwrap();
+    assert_eq!(place_of_shop(), "public");
+    postgres.sql(&url, "INSERT INTO migrations VALUES (999)");
+    assert_eq!(restore(&file, &source, true).await.unwrap().set_aside, Some(place_of_shop()));
 }
