@@ -51,7 +51,7 @@ pub enum FieldsError {
     Failed(#[from] Error),
 }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Layout {
     fields: BTreeMap<String, Value>,
     changes: Value,
@@ -63,18 +63,22 @@ impl Store {
     pub async fn adopt_fields(&self, fields: &[Field], changes: &[SavedChange]) -> Result<u64, FieldsError> {
         let fields = Vec::from_iter(fields.iter().filter(|field| field.is_saved).copied());
         let kinds = fields.iter().map(|field| (field.name.to_owned(), json!(field.kind)));
-        let layout = json!(Layout { fields: kinds.collect(), changes: json!(changes) }).to_string();
+        let mut layout = Layout { fields: kinds.collect(), changes: json!(changes) };
         let mut db = self.writers.begin(Lock::Format, LONG_IDLE_MAX).await?;
         let stored = secrets::read(&mut db, LAYOUT).await?;
-        if stored.as_ref() == Some(&layout) {
+        if stored == Some(json!(layout).to_string()) {
             return Ok(db.roll_back().await.map(|()| 0)?);
         }
         let former: Layout = stored.and_then(|stored| serde_json::from_str(&stored).ok()).unwrap_or_default();
         let is_alone = db.exclude_servers().await?;
         let revised = async { Review::new(fields, changes, &former)?.carry_out(&mut db, is_alone).await }.await;
-        // While others run they may save more, so the next start must look again.
-        if revised.is_ok() && is_alone {
-            secrets::write(&mut db, LAYOUT, &layout).await?;
+        if !is_alone {
+            // Both builds' fields are being saved. No build has these changes, so the next start looks again.
+            layout.fields.extend(former.fields);
+            layout.changes = Value::Null;
+        }
+        if revised.is_ok() {
+            secrets::write(&mut db, LAYOUT, &json!(layout).to_string()).await?;
             db.commit().await?;
         } else {
             db.roll_back().await?;

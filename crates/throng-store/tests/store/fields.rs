@@ -89,6 +89,14 @@ async fn nothing_is_converted_under_a_running_server() {
     let renamed = place.store().await.adopt_fields(&[int("points", 1000), TOOL], &[Renamed("score", "points")]).await;
     assert!(matches!(renamed, Err(throng_store::FieldsError::InUse)));
     let narrower = [int("score", 900), TOOL];
+
+    // A field that came in a rolling update is guarded, and a node of the old build can still restart.
+    start(&place, &[SCORE, TOOL, int("level", 9)], &[]).await.unwrap();
+    running.checkpoint(&[body(BOB, 0, r#"{"score":3,"level":2}"#)]).await;
+    start(&place, &[SCORE, TOOL], &[]).await.unwrap();
+    let refusal = start(&place, &[SCORE, TOOL, int("rank", 9)], &[]).await.unwrap_err();
+    assert!(refusal.contains(r#"Renamed("level", "rank")"#), "{refusal}");
+
     start(&place, &narrower, &[]).await.unwrap();
     running.checkpoint(&[body(BOB, 0, r#"{"score":901}"#)]).await;
     running.close().await;
