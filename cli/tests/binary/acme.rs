@@ -1,7 +1,7 @@
 //! Certificates from Pebble, an ACME server for tests, on loopback.
 
 use std::process::Command;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -25,11 +25,11 @@ impl Pebble {
     }
 
     /// It checks both kinds of challenge at `port`.
-    fn start(&mut self, port: u16, life_s: u32) {
+    fn start(&mut self, port: u16) {
         let [directory, management] = self.ports.map(|port| format!("127.0.0.1:{port}"));
         let config = json!({"pebble": {
             "listenAddress": directory, "managementListenAddress": management, "certificate": "chain.pem",
-            "privateKey": "key.pem", "httpPort": port, "tlsPort": port, "certificateValidityPeriod": life_s,
+            "privateKey": "key.pem", "httpPort": port, "tlsPort": port, "certificateValidityPeriod": 3600,
         }});
         std::fs::write(self.folder.path().join("pebble.json"), config.to_string()).unwrap();
         let mut pebble = Command::new("pebble");
@@ -79,17 +79,31 @@ fn serve(config: &str, port: u16) -> Server {
 #[ignore = "needs pebble and curl"]
 fn a_certificate_is_got_over_tls_and_renewed_in_time() {
     let (mut pebble, port) = (Pebble::new(), free_port());
-    pebble.start(port, 15);
-    let server = serve(&pebble.config(), port);
-    let mut first = None;
-    eventually(|| pebble.expiry(&server).is_some_and(|expiry| expiry > *first.get_or_insert(expiry)));
+    pebble.start(port);
+    let mut server = serve(&pebble.config(), port);
+    eventually(|| server.log().contains("got a certificate"));
+    assert!(server.signal("TERM").success());
+    // In place of waiting for that one to age.
+    let (due, third) = (SystemTime::now() + Duration::from_secs(2), Duration::from_secs(1200));
+    let (key, mut params) = (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::default());
+    (params.not_before, params.not_after) = ((due - 2 * third).into(), (due + third).into());
+    let aged = params.self_signed(&key).unwrap().pem() + &key.serialize_pem();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let store = throng_store::Store::open(server.folder.path().join("throng-data")).await.unwrap();
+        store.set_secret(&format!("acme {} certificate localhost", pebble.directory()), &aged).await.unwrap();
+        store.close().await;
+    });
+    server.start_again();
+    eventually(|| server.log().contains("got a certificate"));
+    eventually(|| pebble.expiry(&server).is_some());
+    assert_eq!(pebble.orders(), 2);
 }
 
 #[test]
 #[ignore = "needs pebble and curl"]
 fn a_certificate_is_got_over_http_and_outlasts_a_restart() {
     let (mut pebble, port, http) = (Pebble::new(), free_port(), free_port());
-    pebble.start(http, 3600);
+    pebble.start(http);
     let mut server = serve(&format!("{}acme_http = '127.0.0.1:{http}'", pebble.config()), port);
     eventually(|| pebble.expiry(&server).is_some());
     let moved = pebble.curl(&["-w", "%{redirect_url}", &format!("http://localhost:{http}/a?b")]);
@@ -109,7 +123,7 @@ fn a_certificate_is_got_over_http_and_outlasts_a_restart() {
 #[ignore = "needs pebble and curl"]
 fn a_failed_challenge_is_explained_and_a_restart_does_not_repeat_it_at_once() {
     let mut pebble = Pebble::new();
-    pebble.start(free_port(), 3600);
+    pebble.start(free_port());
     let mut server = serve(&pebble.config(), 0);
     eventually(|| server.log().contains("cannot get a certificate"));
     assert!(server.log().contains("Failed to connect"), "{}", server.log());
@@ -125,7 +139,7 @@ fn a_failed_challenge_is_explained_and_a_restart_does_not_repeat_it_at_once() {
 fn one_node_orders_another_answers_and_both_serve_it() {
     let (mut pebble, etcd, postgres) = (Pebble::new(), EtcdServer::start(), Postgres::start());
     let (database, port) = (postgres.database(), free_port());
-    pebble.start(port, 3600);
+    pebble.start(port);
     // Neither may order until the one that the authority reaches has been paused.
     let turn = format!("acme {} attempt localhost", pebble.directory());
     tokio::runtime::Runtime::new().unwrap().block_on(async {

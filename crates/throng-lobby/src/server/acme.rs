@@ -60,6 +60,15 @@ struct Attempt {
     failures: u32,
 }
 
+impl Attempt {
+    /// How long after it a node that `started` then may try. An operator who has mended something and restarted should
+    /// not wait out a long pause.
+    fn pause(&self, started: SystemTime) -> Duration {
+        let doublings = if self.began < Some(started) { 0 } else { self.failures.saturating_sub(1) };
+        TURN * (1 << doublings.min(PAUSE_DOUBLINGS_MAX))
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Issued {
     acme: Acme,
@@ -104,10 +113,9 @@ impl Issued {
     }
 
     async fn keep(self: Arc<Self>, name: String) {
-        // An operator who has mended something and restarted should not wait out a long pause.
-        let mut has_tried = false;
+        let started = SystemTime::now();
         loop {
-            let pause = self.tend(&name, &mut has_tried).await.unwrap_or_else(|cause| {
+            let pause = self.tend(&name, started).await.unwrap_or_else(|cause| {
                 tracing::error!(name, %cause, "cannot get a certificate, and will try again");
                 FAILING_INTERVAL
             });
@@ -116,7 +124,7 @@ impl Issued {
     }
 
     /// Orders a certificate if one is due and it is this node's turn. Returns how long to wait.
-    async fn tend(&self, name: &str, has_tried: &mut bool) -> Result<Duration, Cause> {
+    async fn tend(&self, name: &str, started: SystemTime) -> Result<Duration, Cause> {
         // Read first: whoever succeeds stores the certificate, and only then ends their turn.
         let turn = self.secret("attempt", name);
         let former = self.store.find_secret(&turn).await?;
@@ -125,17 +133,15 @@ impl Issued {
             return Ok(time_left);
         }
         let last: Attempt = former.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let doublings = if *has_tried { last.failures.saturating_sub(1).min(PAUSE_DOUBLINGS_MAX) } else { 0 };
         // Another node's clock may be ahead.
         let since = last.began.map_or(Duration::MAX, |began| began.elapsed().unwrap_or_else(|ahead| ahead.duration()));
-        if since < TURN * (1 << doublings) {
+        if since < last.pause(started) {
             return Ok(if since < TURN { WAITING_INTERVAL } else { FAILING_INTERVAL });
         }
         let attempt = Attempt { began: Some(SystemTime::now()), failures: last.failures.saturating_add(1) };
         if !self.store.swap_secret(&turn, former.as_deref(), &serde_json::to_string(&attempt)?).await? {
             return Ok(WAITING_INTERVAL);
         }
-        *has_tried = true;
         let pem = timeout(ORDER_PATIENCE, self.order(name)).await.map_err(|_| "the authority took too long")??;
         let certificate = Certificate::from_pem(&pem)?;
         self.store.set_secret(&self.secret("certificate", name), &pem).await?;
@@ -154,4 +160,17 @@ impl Issued {
 fn time_to_renewal(Certificate { validity, .. }: &Certificate) -> Duration {
     let life = validity.end.duration_since(validity.start).unwrap_or_default();
     (validity.end - life / 3).duration_since(SystemTime::now()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_node_backs_off_after_any_failure_unless_it_has_restarted_since() {
+        let (started, minutes) = (SystemTime::UNIX_EPOCH + TURN, |pause: Duration| pause.as_secs() / 60);
+        let pause = |began, failures| minutes(Attempt { began: Some(began), failures }.pause(started));
+        assert_eq!([1, 2, 3, 6, 99].map(|failures| pause(started + TURN, failures)), [2, 4, 8, 64, 64]);
+        assert_eq!(pause(started - TURN, 99), 2);
+    }
 }
