@@ -9,6 +9,7 @@ use axum::http::header::{HOST, ORIGIN};
 use url::{Host, Url};
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
+const LOOPBACK: Host<&str> = Host::Domain("localhost");
 
 /// An origin such as `https://example.com`, its subdomains as `https://*.example.com`, or `*` for every page.
 #[derive(Clone, Debug)]
@@ -54,8 +55,9 @@ struct Learned {
     warned_at: Option<Instant>,
 }
 
-/// The pages that may use a server: those on the host that they ask, on any port; those on its other names; and those
-/// that match a pattern. A request with no `Origin` is not a page's, and passes. Clones share the names.
+/// The pages that may use a server: those on the host that they ask, on any port; those on its other names; those on
+/// the visitor's own machine; and those that match a pattern. A request with no `Origin` is not a page's, and passes.
+/// Clones share the names.
 #[derive(Clone, Debug, Default)]
 pub struct Origins {
     patterns: Arc<[OriginPattern]>,
@@ -82,8 +84,9 @@ impl Origins {
         let asked = url.cloned().or_else(by_header).as_ref().and_then(host_of);
         let mut learned = self.learned();
         let mut own = asked.iter().chain(&*self.names).chain(&learned.hosts);
-        let is_allowed = origin.as_ref().and_then(host_of).is_some_and(|host| own.any(|own| *own == host))
-            || self.patterns.iter().any(|pattern| pattern.matches(origin.as_ref()));
+        let is_allowed =
+            origin.as_ref().and_then(host_of).is_some_and(|host| host == LOOPBACK || own.any(|own| *own == host))
+                || self.patterns.iter().any(|pattern| pattern.matches(origin.as_ref()));
         if !is_allowed && learned.warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
             learned.warned_at = Some(Instant::now());
             tracing::warn!(origin = ?text, "refused a page of another origin: if it is yours, give --allow-origin");
@@ -102,10 +105,9 @@ fn hosts_of<'a>(urls: impl IntoIterator<Item = &'a str>) -> Vec<Host> {
 
 /// Loopback counts as one host, since a page on `localhost` opens WebTransport to 127.0.0.1.
 fn host_of(url: &Url) -> Option<Host> {
-    let loopback = Host::Domain("localhost");
     let host = match url.host()? {
-        Host::Ipv4(ip) if ip.is_loopback() => loopback,
-        Host::Ipv6(ip) if ip.is_loopback() => loopback,
+        Host::Ipv4(ip) if ip.is_loopback() => LOOPBACK,
+        Host::Ipv6(ip) if ip.is_loopback() => LOOPBACK,
         host => host,
     };
     Some(host.to_owned())
@@ -126,7 +128,9 @@ mod tests {
         for (origin, host, expected) in [
             ("https://play.example", "PLAY.example:7777", true),
             ("http://localhost:5173", "127.0.0.1:7777", true),
-            ("http://localhost:5173", "play.example", false),
+            ("https://127.0.0.1:7777", "192.168.1.5:7778", true),
+            ("capacitor://localhost", "play.example", true),
+            ("http://localhost.other.example", "play.example", false),
             ("https://other.example", "127.0.0.1:7777", false),
             ("https://play.example.other.example", "play.example", false),
             ("null", "play.example", false),
