@@ -62,7 +62,7 @@ pub enum Order {
     Say(EntityId, Hearers, Encoded),
     /// Send news to those of these players who have a seat here.
     Tell(Vec<EntityId>, Encoded),
-    /// A player with a seat here has muted these, and no others.
+    /// A player with a seat here has muted these, and no others. A new session hears nothing until this comes.
     Mute(EntityId, Vec<EntityId>),
     /// Send a [`Report::Changed`] to the other nodes' lobbies. It may be lost.
     Announce(Vec<EntityId>),

@@ -100,12 +100,19 @@ impl<G: Game> Simulation<G> {
         self.recording.iter_mut().for_each(|recording| recording.follow(&mut machine.node));
         self.faults.extend(std::iter::from_fn(|| machine.node.poll_fault()));
         while let Some(report) = machine.node.poll_report() {
+            if let Report::Seated(account, ..) = report {
+                self.mutes_unread.insert((index, account));
+            }
             match report {
                 Report::Seated(account, instance, _) if index == 0 => drop(self.seated.insert(account, instance)),
                 Report::Left(account) if index == 0 => drop(self.seated.remove(&account)),
                 Report::Social(report) => crate::chat::pass_on(machine, report),
                 _ => {}
             }
+        }
+        if !self.is_store_down {
+            let read = self.mutes_unread.extract_if(.., |&(edge, _)| edge == index);
+            read.for_each(|(_, account)| crate::chat::welcome(machine, account));
         }
         let can_enlist = !self.is_store_down && !machine.is_cut_from_services;
         if machine.node.is_drained() {

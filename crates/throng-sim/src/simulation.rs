@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,6 +75,8 @@ pub struct Simulation<G: Game> {
     pub store: MemoryStore,
     /// While set, the store answers nothing.
     pub is_store_down: bool,
+    /// The newly seated, by machine, whose mutes a lobby would now be reading from the store.
+    pub(crate) mutes_unread: BTreeSet<(usize, EntityId)>,
     /// Stand-ins for the outside services that the game calls.
     pub services: Services,
     /// What went wrong in game code.
@@ -106,6 +108,7 @@ impl<G: Game> Simulation<G> {
             peer_conditions: Conditions::default(),
             store: MemoryStore::default(),
             is_store_down: false,
+            mutes_unread: BTreeSet::new(),
             services: Services::default(),
             epoch: settings.date,
             recording: None,

@@ -22,6 +22,8 @@ use crate::{Audience, Game, Seen};
 /// A player for whom this much waits misses lines to a crowd, which leaves room for those meant for them.
 const CROWD_BACKLOG_BYTES_MAX: usize = 16 << 10;
 const LINE_BACKLOG_BYTES_MAX: usize = 64 << 10;
+/// How many lines wait for a newcomer's mutes to be read.
+const LINES_HELD_MAX: usize = 32;
 /// A client acknowledges along with its next Play, which may be this late.
 const ANSWER_DELAY_MAX: Duration = Duration::from_millis(200);
 
@@ -32,8 +34,10 @@ type Venue<'a, G> = (usize, &'a Scene<G>);
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Talk {
     stream: Stream,
-    /// In order.
-    muted: Vec<EntityId>,
+    /// In order. `None` until the lobby has read them.
+    muted: Option<Vec<EntityId>>,
+    /// The lines that came before that, with their speakers.
+    held: Vec<(EntityId, Encoded)>,
 }
 
 /// The accounts whose streams may have something to read, send or send again.
@@ -60,8 +64,18 @@ impl Talk {
     }
 
     fn hear(&mut self, speaker: EntityId, line: &Encoded, backlog_max: usize) {
-        if self.muted.binary_search(&speaker).is_err() {
-            self.tell(line, backlog_max);
+        match &self.muted {
+            Some(muted) if muted.binary_search(&speaker).is_err() => self.tell(line, backlog_max),
+            None if self.held.len() < LINES_HELD_MAX => self.held.push((speaker, line.clone())),
+            _ => {}
+        }
+    }
+
+    fn set_muted(&mut self, mut muted: Vec<EntityId>) {
+        muted.sort_unstable();
+        self.muted = Some(muted);
+        for (speaker, line) in std::mem::take(&mut self.held) {
+            self.hear(speaker, &line, LINE_BACKLOG_BYTES_MAX);
         }
     }
 }
@@ -75,10 +89,9 @@ impl<G: Game> Edge<G> {
         }
     }
 
-    pub fn set_muted(&mut self, account: EntityId, mut muted: Vec<EntityId>) {
-        muted.sort_unstable();
+    pub fn set_muted(&mut self, account: EntityId, muted: Vec<EntityId>) {
         if let Some(&seat) = self.by_account.get(&account) {
-            self.talkers.talk(&mut self.seats[seat]).muted = muted;
+            self.talkers.talk(&mut self.seats[seat]).set_muted(muted);
         }
     }
 
@@ -114,12 +127,8 @@ impl<G: Game> Edge<G> {
                 }
             }
             (Hearers::Zone(instance), _) => {
-                for (_, seat) in &mut self.seats {
-                    // One who has only just come may not have their mutes yet.
-                    let has_arrived = seat.session.talk.is_some() || seat.board.is_some();
-                    if has_arrived && seat.admission.instance == *instance {
-                        self.talkers.talk(seat).hear(speaker, line, CROWD_BACKLOG_BYTES_MAX);
-                    }
+                for (_, seat) in self.seats.iter_mut().filter(|(_, seat)| seat.admission.instance == *instance) {
+                    self.talkers.talk(seat).hear(speaker, line, CROWD_BACKLOG_BYTES_MAX);
                 }
             }
             (&Hearers::Near(_, earshot), Some((body, (board, scene)))) => {

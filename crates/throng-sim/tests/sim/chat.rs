@@ -57,6 +57,20 @@ fn a_line_to_the_zone_reaches_its_instance_but_not_who_muted_its_speaker() {
 }
 
 #[test]
+fn lines_wait_for_a_newcomers_mutes_to_be_read() {
+    let mut sim = with_players(Meadow::EMPTY, Settings::default(), &[(10.0, 10.0); 3]);
+    sim.is_store_down = true;
+    let reloaded = sim.join_as(2);
+    sim.run(secs(1));
+    assert_eq!(hearers(&mut sim, 0, Channel::Zone), [0, 1]);
+    assert_eq!(hearers(&mut sim, 1, Channel::Zone), [0, 1]);
+    let (now, mute) = (sim.now(), social::Order::Mute(sim.players[2].account, vec![sim.players[0].account]));
+    sim.node_mut().handle_order(now, Order::Social(mute));
+    sim.run(millis(600));
+    assert_eq!(lines(&sim, reloaded), lines(&sim, 1)[1..]);
+}
+
+#[test]
 fn lines_arrive_once_and_in_order_over_a_bad_link_and_across_a_reconnection() {
     let conditions =
         Conditions { delay: millis(30), jitter: millis(40), loss: 0.2, duplication: 0.1, bytes_per_s: None };
