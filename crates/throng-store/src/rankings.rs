@@ -3,8 +3,8 @@
 use throng_core::EntityId;
 
 use crate::scores::{Board, KEY_MAX, prefixes_below};
-use crate::sql::Db;
 use crate::sql::Param::Int;
+use crate::sql::{Db, IDLE_MAX, Lock};
 use crate::{Error, Store};
 
 /// A player's place on a leaderboard.
@@ -95,7 +95,8 @@ impl Store {
     /// board or the circle of friends has. `None` if no such board is kept.
     pub async fn ranking(&self, field: &str, window: Window, limit: u32) -> Result<Option<(Vec<Ranked>, u64)>, Error> {
         let Some(&board) = self.boards().iter().find(|board| board.declared.field == field) else { return Ok(None) };
-        let mut reading = Reading { db: self.readers.acquire().await?, board };
+        // A checkpoint between the rows and the counts would give ranks that never held.
+        let mut reading = Reading { db: self.readers.begin(Lock::Glance, IDLE_MAX).await?, board };
         let rows = match window {
             Window::After(None) => reading.after((-KEY_MAX, 0), limit.into()).await?,
             Window::After(Some((score, id))) => reading.after((board.flip(score), id.0 as i64), limit.into()).await?,
@@ -118,6 +119,7 @@ impl Store {
             }));
             ahead += tie.len() as u64;
         }
+        reading.db.commit().await?;
         ranked.truncate(limit as usize);
         Ok(Some((ranked, total)))
     }

@@ -52,6 +52,8 @@ pub(crate) enum Lock {
     Format,
     /// Nothing. On PostgreSQL it only reads, and sees the database as of one moment.
     Snapshot,
+    /// Nothing, on either database. It makes a few quick reads, as of one moment.
+    Glance,
 }
 
 impl Pool {
@@ -68,7 +70,7 @@ impl Pool {
         db.is_in_transaction = true;
         if let Self::Sqlite(_) = self {
             // A transaction that began by reading could be refused the write lock later.
-            db.script("BEGIN IMMEDIATE").await?;
+            db.script(if lock == Lock::Glance { "BEGIN" } else { "BEGIN IMMEDIATE" }).await?;
             return Ok(db);
         }
         // Unlike a shared row lock, an advisory one queues fairly, so a stream of writers cannot starve a revocation.
@@ -84,6 +86,7 @@ impl Pool {
                 db.patience = LONG_PATIENCE;
                 "SET LOCAL statement_timeout = 0; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY".into()
             }
+            Lock::Glance => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY".into(),
         };
         // At this level each statement sees all that was committed before it began, and so before a lock was got.
         let begin = format!(

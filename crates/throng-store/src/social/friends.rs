@@ -15,8 +15,10 @@ impl Changing<'_> {
         self.between("INSERT INTO friendships (account, other) VALUES ($1, $2) ON CONFLICT DO NOTHING", other).await?;
         let count = self.count("friendships WHERE account = $1", self.me).await?;
         require(count <= FRIENDS_MAX, format!("you can have {FRIENDS_MAX} friends, counting those you have asked"))?;
+        // The muted take no room, since their requests are not shown and so are never declined.
         let unanswered = "friendships WHERE other = $1
-                          AND account NOT IN (SELECT other FROM friendships WHERE account = $1)";
+                          AND account NOT IN (SELECT other FROM friendships WHERE account = $1)
+                          AND account NOT IN (SELECT other FROM mutes WHERE account = $1)";
         let has_room = is_asked || self.count(unanswered, other).await? <= REQUESTS_MAX;
         self.touched.push(other);
         require(has_room, "that player has too many requests waiting")
@@ -24,8 +26,9 @@ impl Changing<'_> {
 
     pub(super) async fn remove_friend(&mut self, other: i64) -> Result<(), Objection> {
         let sql = "DELETE FROM friendships WHERE account = $1 AND other = $2 OR account = $2 AND other = $1";
-        self.between(sql, other).await?;
-        self.touched.push(other);
+        if self.between(sql, other).await? > 0 {
+            self.touched.push(other);
+        }
         Ok(())
     }
 

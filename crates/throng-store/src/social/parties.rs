@@ -109,7 +109,9 @@ impl Changing<'_> {
         self.touched.push(other);
         let sent = self.count("party_invitations WHERE inviter = $1", self.me).await?;
         require(sent <= INVITATIONS_MAX, format!("you can have {INVITATIONS_MAX} invitations unanswered"))?;
-        let waiting = self.count("party_invitations WHERE account = $1", other).await?;
+        let shown = "party_invitations WHERE account = $1
+                     AND inviter NOT IN (SELECT other FROM mutes WHERE account = $1)";
+        let waiting = self.count(shown, other).await?;
         require(waiting <= INVITATIONS_MAX, "that player has too many invitations waiting")
     }
 

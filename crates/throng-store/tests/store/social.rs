@@ -11,7 +11,9 @@ use crate::rig::*;
 on_both_databases!(
     friends_need_both_sides_and_a_mute_hides_a_request,
     a_party_always_has_a_leader_and_a_kick_changes_its_code,
+    the_muted_take_no_room_among_requests_and_invitations,
     ranks_agree_with_a_sort_through_every_change,
+    a_ranking_is_of_one_moment,
 );
 
 const CAT: EntityId = EntityId(3);
@@ -97,6 +99,44 @@ async fn a_party_always_has_a_leader_and_a_kick_changes_its_code(place: &Place) 
     assert_eq!([members(store, ANN).await, members(store, BOB).await], ["Ann", ""]);
     store.prune(SystemTime::now() + HOUR * 24 * 8).await.unwrap();
     assert_eq!(members(store, ANN).await, "");
+}
+
+async fn the_muted_take_no_room_among_requests_and_invitations(place: &Place) {
+    let store = &place.rig().await.store;
+    store.bot_sessions(&Vec::from_iter((3..203).map(|number| name(&number.to_string()))), HOUR).await.unwrap();
+    for (words, most) in [("ask_friend Ann", 200), ("invite Ann", 32)] {
+        for pest in (3..).take(most) {
+            act(store, EntityId(pest), words).await.unwrap();
+        }
+        assert_objects(store, BOB, words, "too many").await;
+    }
+    act(store, ANN, "mute 3").await.unwrap();
+    for words in ["ask_friend Ann", "invite Ann"] {
+        act(store, BOB, words).await.unwrap();
+    }
+    assert_eq!(act(store, BOB, "remove_friend 3").await.unwrap(), [BOB], "a stranger is not disturbed");
+}
+
+async fn a_ranking_is_of_one_moment(place: &Place) {
+    let mut rig = place.rig().await;
+    let store = rig.store.clone();
+    store.keep_leaderboards(&[(Leaderboard::highest("points"), 0)]).await.unwrap();
+    let mut score = async |points: u32| rig.checkpoint(&[body(ANN, 0, &format!(r#"{{"points":{points}}}"#))]).await;
+    score(1).await;
+    let is_climbing = std::cell::Cell::new(true);
+    let climb = async {
+        for points in 2..40 {
+            score(points).await;
+        }
+        is_climbing.set(false);
+    };
+    let watch = async {
+        while is_climbing.get() {
+            let (rows, total) = store.ranking("points", Window::Around(ANN), 3).await.unwrap().unwrap();
+            assert_eq!((Vec::from_iter(rows.iter().map(|row| (row.rank, row.account))), total), (vec![(1, ANN)], 1));
+        }
+    };
+    tokio::join!(climb, watch);
 }
 
 async fn ranks_agree_with_a_sort_through_every_change(place: &Place) {
