@@ -15,8 +15,8 @@ use crate::server::{Shared, names};
 
 /// Controls, and what turns the direction of the text around a line. Joiners stay, since emoji and scripts need them.
 static UNRULY: LazyLock<Regex> = LazyLock::new(|| names::pattern(r"[\p{Cc}\x{202A}-\x{202E}\x{2066}-\x{2069}]"));
-/// Marks piled so high that they cover other lines.
-static PILED: LazyLock<Regex> = LazyLock::new(|| names::pattern(r"(\p{M}{4})\p{M}+"));
+/// Marks piled so high that they cover other lines. A joiner between them does not end the pile.
+static PILED: LazyLock<Regex> = LazyLock::new(|| names::pattern(r"(\p{M}(?:\p{Cf}*\p{M}){3})(?:\p{Cf}*\p{M})+"));
 
 /// The text as one line.
 fn tidy(typed: &str, characters_max: usize) -> Result<String, Refused> {
@@ -93,6 +93,8 @@ mod tests {
         assert_eq!(tidied(" a\r\n\tb\u{0}\u{2028}\u{202e}<i>& ").as_deref(), Some("a b <i>&"));
         assert_eq!(tidied("👩\u{200d}🚀 שלום").as_deref(), Some("👩\u{200d}🚀 שלום"));
         assert_eq!(tidied(&format!("e{}", "\u{301}\u{7}".repeat(50))), Some(format!("e{}", "\u{301}".repeat(4))));
+        let joined = |count| format!("e{}", "\u{200d}\u{301}".repeat(count));
+        assert_eq!(tidied(&joined(50)), Some(joined(4)));
         assert_eq!([" \u{1b} ", &"é".repeat(13)].map(tidied), [None, None]);
         assert!(tidied(&"é".repeat(12)).is_some());
     }
