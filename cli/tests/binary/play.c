@@ -27,6 +27,9 @@ typedef struct {
 
 static Person ada, bea;
 
+// What the manual tells those who bind by hand.
+_Static_assert(sizeof(ThrongResult) == 4 && sizeof(ThrongState) == 4 && sizeof(ThrongNewsKind) == 4, "enums");
+
 static void arrive(Person *person, ThrongOptions options) {
   throng_close(person->client);
   *person = (Person){0};
@@ -38,9 +41,10 @@ static void update(Person *person) {
   OK(throng_update(person->client, 0, &person->frame));
   for (size_t at = 0; at < person->frame.news_count; at++) {
     ThrongNewsKind kind = person->frame.news[at].kind;
+    CHECK(!person->frame.news[at].fields == !person->frame.news[at].field_count);
     person->known += (kind == THRONG_NEWS_KIND_ENTER) - (kind == THRONG_NEWS_KIND_LEAVE);
   }
-  CHECK(person->known == person->frame.body_count);
+  CHECK(person->known == person->frame.body_count && !person->frame.bodies == !person->known);
   nanosleep(&(struct timespec){.tv_nsec = 8000000}, NULL);
 }
 

@@ -175,6 +175,8 @@ impl<G: Game> Players<G> {
     /// No players yet. It starts one thread, for HTTP, so make and drop it outside any async runtime.
     pub fn new(options: Options) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        #[cfg(unix)]
+        runtime.on_thread_start(block_sigpipe);
         Ok(Self {
             runtime: runtime.worker_threads(1).thread_name("lobby-client").enable_all().build()?,
             answers: mpsc::channel(),
@@ -402,5 +404,18 @@ impl<G: Game> Players<G> {
     fn close(&mut self, id: ConnectionId) {
         self.by_connection.remove(&id);
         self.pool.close(id);
+    }
+}
+
+/// HTTP writes by `writev`, which raises SIGPIPE if the server has hung up. Rust programs ignore that, but it would
+/// kill an engine that has this as a library.
+#[cfg(unix)]
+fn block_sigpipe() {
+    let mut signals = std::mem::MaybeUninit::uninit();
+    // SAFETY: The first call initialises the set, and only this thread's mask changes.
+    unsafe {
+        libc::sigemptyset(signals.as_mut_ptr());
+        libc::sigaddset(signals.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
     }
 }

@@ -64,7 +64,8 @@ typedef enum ThrongNewsKind {
   THRONG_NEWS_KIND_ANNOUNCEMENT,
 } ThrongNewsKind;
 
-// One player's client.
+// One player's client, for any thread but one at a time. It copies what it is given, and owns all that it returns:
+// free none of that. Text is UTF-8 and ends with a NUL. Lengths are in metres, with `x` east, `y` north and `z` up.
 typedef struct ThrongClient ThrongClient;
 
 // What a client is opened with.
@@ -139,7 +140,7 @@ typedef struct ThrongNews {
   const char *text;
 } ThrongNews;
 
-// All that a game needs to draw one frame. No text in it is null.
+// All that a game needs to draw one frame. No text in it is null, and an empty array is.
 typedef struct ThrongFrame {
   // How far the player has got.
   enum ThrongState state;
@@ -219,7 +220,8 @@ enum ThrongResult throng_join(struct ThrongClient *client, const char *zone, con
 enum ThrongResult throng_set_consent(struct ThrongClient *client, bool consents);
 
 // Does the networking, and fills `frame` with what to draw. Call it on every frame, with a `wait_ms` of 0 so that it
-// does not block. All that `frame` points to lasts until the client's next update, or its close.
+// does not block. All that `frame` points to lasts until the client's next update, or its close. If the call
+// fails, use no pointer of this frame or the last.
 enum ThrongResult throng_update(struct ThrongClient *client, uint32_t wait_ms, struct ThrongFrame *frame);
 
 // Finds a field by name, once a frame has a `schema`. `part` is "body", "event" or "action".

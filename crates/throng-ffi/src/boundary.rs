@@ -43,6 +43,11 @@ pub fn c_text(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
+/// An empty slice's own pointer is not null, and leads nowhere.
+pub fn c_array<T>(items: &[T]) -> *const T {
+    if items.is_empty() { std::ptr::null() } else { items.as_ptr() }
+}
+
 pub fn required<T>(argument: Option<T>, name: &str) -> Result<T, Failure> {
     argument.ok_or_else(|| Failure::invalid(format_args!("`{name}` is null")))
 }

@@ -18,6 +18,7 @@ mod session;
 mod types;
 
 use std::ffi::c_char;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::time::Duration;
 
@@ -61,11 +62,10 @@ pub extern "C" fn throng_error() -> *const c_char {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn throng_open(
     options: Option<&ThrongOptions>,
-    client: Option<&mut *mut ThrongClient>,
+    client: Option<&mut MaybeUninit<*mut ThrongClient>>,
 ) -> ThrongResult {
     guarded(|| {
-        let client = required(client, "client")?;
-        *client = std::ptr::null_mut();
+        let client = required(client, "client")?.write(std::ptr::null_mut());
         let options = required(options, "options")?;
         // SAFETY: The caller's text is null or valid.
         let (url, trust, schema) = unsafe {
@@ -153,7 +153,8 @@ pub extern "C" fn throng_set_consent(client: Option<&mut ThrongClient>, consents
 }
 
 /// Does the networking, and fills `frame` with what to draw. Call it on every frame, with a `wait_ms` of 0 so that it
-/// does not block. All that `frame` points to lasts until the client's next update, or its close.
+/// does not block. All that `frame` points to lasts until the client's next update, or its close. If the call
+/// fails, use no pointer of this frame or the last.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn throng_update(
     client: Option<&mut ThrongClient>,
@@ -231,5 +232,21 @@ mod tests {
         assert!(error().contains("a bug"));
         assert_eq!(throng_set_consent(Some(&mut client), true), ThrongResult::Broken);
         assert!(error().contains("close it") && !client.consents);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_lobby_that_hangs_up_does_not_kill_a_program_that_heeds_sigpipe() {
+        use std::io::{ErrorKind, IoSlice, Write};
+        use std::net::{Shutdown, TcpListener, TcpStream};
+
+        let lobby = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut stream = TcpStream::connect(lobby.local_addr().unwrap()).unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        // SAFETY: It installs no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        let players = throng_client::Players::<any_game::AnyGame>::new(Default::default()).unwrap();
+        let writing = players.runtime().spawn(async move { stream.write_vectored(&[IoSlice::new(b"GET")]) });
+        assert_eq!(players.block_on(writing).unwrap().unwrap_err().kind(), ErrorKind::BrokenPipe);
     }
 }

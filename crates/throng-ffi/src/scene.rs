@@ -13,7 +13,7 @@ use throng_core::wire::zone::ZoneInfo;
 use throng_core::{EntityId, Point};
 
 use crate::any_game::{AnyGame, Bare};
-use crate::boundary::c_text;
+use crate::boundary::{c_array, c_text};
 use crate::glide::Glide;
 use crate::{ThrongBody, ThrongNews, ThrongNewsKind as Kind, ThrongSolid, ThrongZone};
 
@@ -53,7 +53,7 @@ impl Place {
             instance: *instance,
             tick_rate: *tick_rate,
             size: zone.size.map(|side| f64::from(side) / 1000.0),
-            solids: solids.as_ptr(),
+            solids: c_array(&solids),
             solid_count: solids.len(),
         };
         Self { view, info: zone.clone(), _texts: texts, _solids: solids }
@@ -71,6 +71,8 @@ pub struct Scene {
     place: Option<Place>,
     /// Each waits until its tick is drawn.
     events: Vec<(EntityId, u64, Bare)>,
+    /// How many of them came before this frame.
+    older_events: usize,
     inventory: BTreeMap<String, u64>,
     glide: Glide,
 }
@@ -83,12 +85,13 @@ impl Scene {
     pub fn begin_frame(&mut self) {
         self.news.clear();
         self.contents.clear();
+        self.older_events = self.events.len();
         self.bodies.iter_mut().for_each(|body| body.changed = 0);
     }
 
     fn tell(&mut self, kind: Kind, id: EntityId, fields: Vec<f64>, text: &str) {
         let (fields, text) = self.contents.push_mut((fields, c_text(text)));
-        let (field_count, fields, text) = (fields.len(), fields.as_ptr(), text.as_ptr());
+        let (field_count, fields, text) = (fields.len(), c_array(fields), text.as_ptr());
         self.news.push(ThrongNews { kind, id: id.0, fields, field_count, text });
     }
 
@@ -144,8 +147,9 @@ impl Scene {
         self.dismiss_undrawn();
     }
 
-    /// Has every body leave.
+    /// Has every body leave, with the events that were waiting. Those that have just come may be the next zone's.
     pub fn clear(&mut self) {
+        self.events.drain(..std::mem::take(&mut self.older_events));
         self.place = None;
         self.bodies.clear();
         self.dismiss_undrawn();
@@ -171,7 +175,7 @@ impl Scene {
             position: metres(drawn.position),
             name: member.name.as_ptr(),
             details: member.details.as_ptr(),
-            fields: member.fields.as_ptr(),
+            fields: c_array(&member.fields),
             field_count: member.fields.len(),
             changed,
         });
@@ -180,5 +184,21 @@ impl Scene {
     fn dismiss_undrawn(&mut self) {
         let gone = Vec::from_iter(self.members.extract_if(.., |_, member| !std::mem::take(&mut member.is_drawn)));
         gone.into_iter().for_each(|(id, _)| self.tell(Kind::Leave, id, Vec::new(), ""));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zones_waiting_events_do_not_reach_the_next() {
+        let mut scene = Scene::default();
+        for tick in [9000, 7] {
+            scene.begin_frame();
+            scene.hear(Happening::Event { source: EntityId(1), tick, event: Bare::default() });
+        }
+        scene.clear();
+        assert_eq!(scene.events, [(EntityId(1), 7, Bare::default())]);
     }
 }

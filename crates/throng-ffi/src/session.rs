@@ -13,7 +13,7 @@ use throng_core::client::{Client, Happening, Parting, Status};
 use throng_core::wire::message::Schemas;
 
 use crate::any_game::{AnyGame, Bare};
-use crate::boundary::{Failure, c_text};
+use crate::boundary::{Failure, c_array, c_text};
 use crate::controls::Controls;
 use crate::scene::Scene;
 use crate::{ThrongFrame, ThrongResult, ThrongState};
@@ -31,7 +31,8 @@ enum Account {
     Open { remote: Arc<Remote>, token: String, guest_key: String },
 }
 
-/// One player's client.
+/// One player's client, for any thread but one at a time. It copies what it is given, and owns all that it returns:
+/// free none of that. Text is UTF-8 and ends with a NUL. Lengths are in metres, with `x` east, `y` north and `z` up.
 pub struct ThrongClient {
     pub(crate) is_in_call: bool,
     pub(crate) consents: bool,
@@ -208,9 +209,9 @@ impl ThrongClient {
             guest_key,
             schema: self.description.as_ptr(),
             zone: self.scene.zone(),
-            bodies: self.scene.bodies.as_ptr(),
+            bodies: c_array(&self.scene.bodies),
             body_count: self.scene.bodies.len(),
-            news: self.scene.news.as_ptr(),
+            news: c_array(&self.scene.news),
             news_count: self.scene.news.len(),
             tick: self.scene.tick,
             rtt_ms: self.rtt.as_secs_f64() * 1000.0,

@@ -154,7 +154,7 @@ pub struct ThrongNews {
     pub text: *const c_char,
 }
 
-/// All that a game needs to draw one frame. No text in it is null.
+/// All that a game needs to draw one frame. No text in it is null, and an empty array is.
 #[repr(C)]
 pub struct ThrongFrame {
     /// How far the player has got.
