@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use crate::rig::{assert_fails, throng};
 
@@ -28,6 +29,36 @@ fn a_game_depends_on_the_source_that_is_named_or_else_on_the_programs_own() {
     ] {
         let manifest = manifest("game", options);
         assert!(manifest.contains(line) && !manifest.contains("patch"), "{options:?}: {manifest}");
+    }
+}
+
+#[test]
+fn a_game_finds_a_relative_source_after_both_move_and_breaks_no_workspace_around_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (studio, moved) = (folder.path().join("studio"), folder.path().join("moved"));
+    for name in ["throng", "throng-sim"] {
+        let source = studio.join("engine/crates").join(name);
+        fs::create_dir_all(source.join("src")).unwrap();
+        fs::write(source.join("src/lib.rs"), "").unwrap();
+        fs::write(source.join("Cargo.toml"), format!("package.name = {name:?}")).unwrap();
+    }
+    let workspace = r#"workspace = { members = ["games/*", "./solo", "try-*"], exclude = ["games/apart"] }"#;
+    fs::write(studio.join("Cargo.toml"), workspace).unwrap();
+    let games = [("games/one", true), ("solo", true), ("try-2", true), ("games/apart", false), ("a/b", false)];
+    for (game, _) in games {
+        assert!(throng(&studio, &["new", game, "--throng", "engine"]).output().unwrap().status.success());
+    }
+    fs::rename(studio, &moved).unwrap();
+
+    for (game, is_member) in games {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(moved.join(game)).args(["metadata", "--offline", "--no-deps", "--format-version", "1"]);
+        let output = cargo.output().unwrap();
+        assert!(output.status.success(), "{game}: {}", String::from_utf8_lossy(&output.stderr));
+        let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(found["workspace_root"].as_str().unwrap().ends_with("moved"), is_member, "{game}");
+        let found = found.to_string();
+        assert!(found.contains("moved/engine/crates/throng-sim") && !found.contains("studio/engine"), "{found}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `new` command: writes a small, complete game to start from.
 
 mod source;
+mod workspace;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,14 +31,22 @@ pub fn run(Args { dir, throng }: Args) -> Result<()> {
     let is_in_use = fs::read_dir(&dir)?.flatten().any(|entry| entry.file_name() != ".git");
     ensure!(!is_in_use, "{shown} is not empty: name a new folder");
 
-    let name = package_name(&dir.canonicalize()?.file_name().unwrap_or_default().to_string_lossy());
+    let game = dir.canonicalize()?;
+    // A relative path stays one, so that the game builds wherever it is checked out with Throng.
+    let base = throng.is_some_and(|given| Path::new(&given).is_relative()).then_some(game.as_path());
+    let outer = workspace::claiming(&game);
+    let name = package_name(&game.file_name().unwrap_or_default().to_string_lossy());
     let fill = |text: &str| {
-        let text = text.replace("{{name}}", &name).replace("{{patches}}", &source.patches());
-        text.replace("{{throng}}", &source.dependency("throng")).replace("{{sim}}", &source.dependency("throng-sim"))
+        let text = text.replace("{{name}}", &name).replace("{{patches}}", &source.patches(base));
+        let text = text.replace("{{workspace}}", if outer.is_some() { "" } else { workspace::ROOT_SECTIONS });
+        let text = text.replace("{{throng}}", &source.dependency("throng", base));
+        text.replace("{{sim}}", &source.dependency("throng-sim", base))
     };
     write(&dir, TEMPLATE.entries(), &fill).with_context(|| format!("cannot write in {shown}"))?;
-    // Cargo then starts from the versions that Throng was tested with, and drops the rest.
-    if let Some(lock) = source.lock() {
+    if let Some(root) = outer {
+        println!("The workspace in {} takes it as a member, so it has that one's profiles.", root.display());
+    } else if let Some(lock) = source.lock() {
+        // Cargo then starts from the versions that Throng was tested with, and drops the rest.
         fs::write(dir.join("Cargo.lock"), lock).with_context(|| format!("cannot write in {shown}"))?;
     }
     println!("Made {name} in {shown}. Its rules are in src/rules.rs. To play, run this there:\n");

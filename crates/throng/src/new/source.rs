@@ -69,25 +69,27 @@ impl Source {
         crates.contains_key("throng-sim").then_some(Self::Folders { crates, are_packaged })
     }
 
-    /// The value for one of Throng's crates in a manifest.
-    pub fn dependency(&self, name: &str) -> String {
+    /// The value for one of Throng's crates in a manifest. With a `base`, its path starts from there.
+    pub fn dependency(&self, name: &str, base: Option<&Path>) -> String {
         let keys = match self {
-            Self::Git { url, commit } => vec![("git", Some(url)), ("rev", commit.as_ref())],
-            Self::Folders { crates, .. } => vec![("path", crates.get(name))],
+            Self::Git { url, commit } => vec![("git", Some(url.clone())), ("rev", commit.clone())],
+            Self::Folders { crates, .. } => {
+                vec![("path", crates.get(name).map(|path| base.map_or_else(|| path.clone(), |base| way(base, path))))]
+            }
         };
-        Value::Table(keys.into_iter().filter_map(|(key, value)| Some((key.into(), value?.as_str().into()))).collect())
+        Value::Table(keys.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect())
             .to_string()
     }
 
     /// The section that lets packaged crates find each other, if they need one.
-    pub fn patches(&self) -> String {
+    pub fn patches(&self, base: Option<&Path>) -> String {
         let Self::Folders { crates, are_packaged: true } = self else { return String::new() };
         // Cargo warns of a patch that nothing uses.
         let needed = fs::read_to_string(Path::new(&crates["throng"]).join("Cargo.lock")).ok();
         let is_used = |name: &&String| {
             *name == "throng-sim" || needed.as_ref().is_none_or(|lock| lock.contains(&format!("name = \"{name}\"")))
         };
-        let lines = crates.keys().filter(is_used).map(|name| format!("{name} = {}\n", self.dependency(name)));
+        let lines = crates.keys().filter(is_used).map(|name| format!("{name} = {}\n", self.dependency(name, base)));
         format!("\n[patch.crates-io]\n{}", String::from_iter(lines))
     }
 
@@ -99,4 +101,13 @@ impl Source {
         };
         Path::new(own).ancestors().take(3).find_map(|folder| fs::read_to_string(folder.join("Cargo.lock")).ok())
     }
+}
+
+/// The relative path between two absolute ones.
+fn way(from: &Path, to: &str) -> String {
+    let climbed = from
+        .ancestors()
+        .enumerate()
+        .find_map(|(steps, shared)| Some("../".repeat(steps) + Path::new(to).strip_prefix(shared).ok()?.to_str()?));
+    climbed.unwrap_or_else(|| to.into())
 }
