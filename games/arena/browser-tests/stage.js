@@ -33,7 +33,7 @@ export async function freePort() {
   return port;
 }
 
-const ENV = { ...process.env, THRONG_ADMIN_TOKEN: "admin-token" };
+export const ENV = { ...process.env, THRONG_ADMIN_TOKEN: "admin-token" };
 
 /** Runs a command of `throng` until the test ends. */
 export function run(t, ...command) {

@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import { Player, beside, distance, metric, serveGame, until } from "../../arena/browser-tests/stage.js";
+import { ENV, Player, beside, distance, metric, serveGame, until } from "../../arena/browser-tests/stage.js";
 
 const VALE = beside("vale");
 const WINDOW = { width: 900, height: 600 };
@@ -100,6 +100,8 @@ test("with lag, two settlers redeem, buy, gather, build, trade and talk, and it 
   await bea.page.fill("#line", "<img src=x>");
   await bea.page.press("#line", "Enter");
   await ada.reads("#feed", "Bea: <img src=x>");
+  await promisify(execFile)(VALE, ["admin", "--url", url, "announce", "<b>Fair</b> at noon"], { env: ENV });
+  await ada.reads("#feed .announcement", "<b>Fair</b> at noon");
   await bea.page.reload();
   await has(bea, "seed", 4);
   await bea.reads("#ranks", /1\. Ada\s*3/);

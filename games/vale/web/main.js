@@ -59,6 +59,7 @@ client.on("notice", (notice) => {
 });
 
 client.on("refused", (cause) => report(cause, "refused"));
+client.on("announcement", (text) => report(text, "announcement"));
 client.on("chat", ({ name, text }) => {
   report(`${name}: ${text}`);
   parts?.scene.speak(name, text);
