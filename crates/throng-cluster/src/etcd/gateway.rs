@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use http::header::AUTHORIZATION;
 use http::{Request, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
@@ -63,6 +64,7 @@ pub struct Etcd {
     current: watch::Sender<usize>,
     http: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     pub(super) prefix: Arc<str>,
+    authorization: Option<Arc<str>>,
 }
 
 impl Etcd {
@@ -77,7 +79,12 @@ impl Etcd {
         tcp.set_nodelay(true);
         let tls = tls.config(urls.iter().any(|url| url.starts_with("https:")))?;
         let http = Client::builder(TokioExecutor::new()).build(HttpsConnector::from((tcp, tls)));
-        Ok(Self { urls, current: watch::Sender::new(0), http, prefix: prefix.into() })
+        Ok(Self { urls, current: watch::Sender::new(0), http, prefix: prefix.into(), authorization: None })
+    }
+
+    /// Sends this as the `Authorization` of every call.
+    pub fn authorize(&mut self, value: &str) {
+        self.authorization = Some(value.into());
     }
 
     pub(super) fn url_count(&self) -> usize {
@@ -141,6 +148,7 @@ impl Etcd {
     async fn post(&self, index: usize, method: &str, request: &Value) -> Result<Incoming, Cause> {
         // Without this header a member that is cut off from the others keeps a watch open, and silent.
         let post = Request::post(format!("{}/v3/{method}", self.urls[index])).header("grpc-metadata-hasleader", "true");
+        let post = self.authorization.iter().fold(post, |post, value| post.header(AUTHORIZATION, &**value));
         let (head, body) = self.http.request(post.body(request.to_string().into())?).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);

@@ -24,18 +24,19 @@ pub fn routes(demo: Arc<Demo>) -> Router {
         .route("/api/admin/demo/nodes/{machine}", delete(kill_node))
         .route("/api/admin/demo/volunteers", put(set_volunteers))
         .route("/api/admin/demo/rally", put(set_rally))
-        .route_layer(from_fn_with_state(demo.clone(), guard))
+        .route_layer(from_fn_with_state(format!("Bearer {}", demo.token), guard))
         .with_state(demo)
 }
 
-fn refusal(status: StatusCode, cause: impl ToString) -> Response {
+pub fn refusal(status: StatusCode, cause: impl ToString) -> Response {
     (status, Json(json!({"error": cause.to_string()}))).into_response()
 }
 
-async fn guard(State(demo): Shared, request: Request, next: Next) -> Response {
+/// Lets through only those whose `Authorization` is the `pass`.
+pub async fn guard(State(pass): State<String>, request: Request, next: Next) -> Response {
     // Hashes compare in constant time.
     let shown = request.headers().get(AUTHORIZATION).map(|value| blake3::hash(value.as_bytes()));
-    if shown != Some(blake3::hash(format!("Bearer {}", demo.token).as_bytes())) {
+    if shown != Some(blake3::hash(pass.as_bytes())) {
         return refusal(StatusCode::UNAUTHORIZED, "that is not the admin token");
     }
     next.run(request).await

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
@@ -16,6 +17,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch::Sender;
+
+use super::controls::guard;
 
 const LEASE_S: u64 = 2;
 const EXPIRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -37,9 +40,18 @@ struct Directory {
     granted: u64,
 }
 
-pub async fn serve(listener: TcpListener) -> std::io::Result<()> {
+/// What nodes must show. Loopback is open to every user of the machine and to any page in a browser, and whoever can
+/// write the table can have the console send its token elsewhere.
+pub fn directory_pass(cluster_secret: &str) -> String {
+    hex::encode(blake3::derive_key("throng demo directory", cluster_secret.as_bytes()))
+}
+
+pub async fn serve(listener: TcpListener, pass: String) -> std::io::Result<()> {
     let directory = Sender::new(Directory::default());
-    let routes = Router::new().route("/v3/{*method}", post(call)).with_state(directory.clone());
+    let routes = Router::new()
+        .route("/v3/{*method}", post(call))
+        .route_layer(from_fn_with_state(pass, guard))
+        .with_state(directory.clone());
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(EXPIRY_INTERVAL).await;
@@ -147,6 +159,28 @@ impl Directory {
                 self.revision += 1;
                 (entry.created, entry.changed) = (0, self.revision);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_node_that_knows_the_clusters_secret_is_answered() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve(listener, directory_pass("ours")));
+        let shown = |secret| format!("authorization: {}\r\n", directory_pass(secret));
+        for (header, status) in [(String::new(), "401"), (shown("theirs"), "401"), (shown("ours"), "200")] {
+            let (mut stream, mut answer) = (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
+            let request = format!("POST /v3/kv/range HTTP/1.0\r\n{header}\r\n");
+            stream.write_all(request.as_bytes()).await.unwrap();
+            stream.read_to_string(&mut answer).await.unwrap();
+            assert_eq!(answer.split(' ').nth(1), Some(status));
         }
     }
 }

@@ -20,6 +20,7 @@ use clap::value_parser;
 use tokio::net::TcpListener;
 
 use crowd::Wishes;
+pub use directory::directory_pass;
 use nodes::Nodes;
 pub use nodes::end_with_parent;
 
@@ -68,7 +69,10 @@ fn run_any(args: Args, game: &str, start_volunteer: StartVolunteer, play: Play) 
     ensure!(args.listen.ip().is_loopback(), "the demo is for this machine only: --listen must be a loopback address");
     let _logs = process::start_logs(LogFormat::Text, LogLevel::Warn);
     process::raise_open_files_limit();
-    let folder = tempfile::Builder::new().prefix("throng-demo-").tempdir().context("cannot make a temporary folder")?;
+    let mut folder = tempfile::Builder::new();
+    #[cfg(unix)]
+    folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let folder = folder.prefix("throng-demo-").tempdir().context("cannot make a temporary folder")?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_name("io").enable_all().build()?;
     let outcome = runtime.block_on(async {
@@ -81,7 +85,7 @@ fn run_any(args: Args, game: &str, start_volunteer: StartVolunteer, play: Play) 
         let wishes = Mutex::new(Wishes { volunteers: args.volunteers, ..Wishes::default() });
         let demo = Arc::new(Demo { token, nodes, wishes });
         let outcome = tokio::select! {
-            outcome = directory::serve(directory) => outcome.context("the directory has failed"),
+            outcome = directory::serve(directory, directory_pass(&demo.nodes.secret)) => outcome.context("the directory has failed"),
             outcome = demo.show(&args, game, front, (start_volunteer, play)) => outcome,
             () = stop => Ok(()),
         };

@@ -32,7 +32,7 @@ pub struct Nodes {
     data: PathBuf,
     directory: SocketAddr,
     token: String,
-    secret: String,
+    pub secret: String,
     started: AtomicU32,
     running: Mutex<Vec<Node>>,
 }

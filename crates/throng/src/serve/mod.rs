@@ -51,8 +51,9 @@ const IO_THREADS_MAX: usize = 8;
 pub const TICK_STACK_BYTES: usize = 8 << 20;
 
 pub fn run<G: Launch>(args: Args) -> Result<()> {
-    let settings = Settings::new::<G>(args)?;
-    if settings.is_in_demo {
+    let mut settings = Settings::new::<G>(args)?;
+    if let Some(cluster) = settings.cluster.as_mut().filter(|_| settings.is_in_demo) {
+        cluster.etcd.authorize(&crate::demo::directory_pass(&cluster.secret));
         crate::demo::end_with_parent();
     }
     let _logs = process::start_logs(settings.log_format, settings.log_level);
