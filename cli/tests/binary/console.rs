@@ -1,6 +1,8 @@
 //! `throng admin` and `throng demo`.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 
@@ -68,6 +70,7 @@ fn an_operator_runs_a_lone_server_from_the_command_line() {
     for route in ["GET /api/admin/cluster", "GET /api/admin/zones/pit", "POST /api/admin/announcements"] {
         assert!(server.request(route, "").starts_with("HTTP/1.1 401"), "{route}");
     }
+    assert!(server.request("GET /api/admin/demo", "").starts_with("HTTP/1.1 404"));
 }
 
 struct Demo(Child);
@@ -97,9 +100,26 @@ fn in_the_demo_a_shard_moves_a_node_drains_and_ctrl_c_leaves_nothing() {
     let owner = first_shard()["owner"].clone();
     let other = ids.iter().find(|id| **id != owner).unwrap();
     admin(url, &["move", "sprawl/0", "0", &other.to_string(), "--for", "1h"]);
-    assert!(first_shard()["owner"] == *other && first_shard()["pinned_s"].as_u64() > Some(3000));
+    let moved = first_shard();
+    assert!(moved["owner"] == *other && moved["pinned_s"].as_u64() > Some(3000), "{moved}");
     admin(url, &["release", "sprawl/0", "0"]);
-    eventually(|| first_shard()["pinned_s"].is_null());
+    assert_eq!(first_shard()["pinned_s"], Value::Null);
+
+    // An operator who hangs up at any moment leaves no move out of the log. Each hold tells its move from the others.
+    let address = nodes[0]["url"].as_str().unwrap().trim_start_matches("http://");
+    for (hold_s, wait_ms) in [(10_000, 20), (20_000, 50), (30_000, 80)] {
+        let body = json!({"instance": "sprawl", "cell": 0, "to": other, "hold_s": hold_s}).to_string();
+        let head = format!("authorization: Bearer {ADMIN}\r\ncontent-length: {}", body.len());
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(stream, "POST /api/admin/shards/move HTTP/1.1\r\nhost: {address}\r\n{head}\r\n\r\n{body}").unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(wait_ms));
+        drop(stream);
+        if first_shard()["pinned_s"].as_u64() > Some(hold_s - 5000) {
+            eventually(|| admin(url, &["audit"]).to_string().contains(&format!("for {hold_s} s")));
+        }
+    }
+    let data = folder.path().read_dir().unwrap().next().unwrap().unwrap();
+    assert_eq!(data.metadata().unwrap().permissions().mode() & 0o077, 0);
     assert_fails(&run(url, &["move", "sprawl", "100", &other.to_string()]), "sprawl/0 has no cell 100");
 
     let is_up = |node: usize| run(nodes[node]["url"].as_str().unwrap(), &["events"]).status.success();

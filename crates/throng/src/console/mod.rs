@@ -10,6 +10,7 @@ mod pace;
 mod printing;
 mod routes;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
@@ -48,6 +49,8 @@ pub struct Console {
     intercom: Intercom,
     /// Held while the nodes are asked, so that any number of pages cost them no more than one.
     latest: Mutex<Option<overview::Kept>>,
+    /// How many of the operator's changes the table has taken. A picture from before one is never shown after it.
+    changes: AtomicU64,
     draining: Mutex<()>,
     stop: Arc<Notify>,
 }
@@ -72,6 +75,7 @@ impl Console {
             prices: Prices { gigabyte: widen(terms.gigabyte_price), core_hour: widen(terms.core_hour_price) },
             intercom,
             latest: Mutex::default(),
+            changes: AtomicU64::new(0),
             draining: Mutex::default(),
             stop,
         };

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -29,6 +30,7 @@ const SECONDS_PER_MONTH: f64 = 30.0 * 24.0 * 3600.0;
 pub struct Kept {
     scope: Scope,
     at: Instant,
+    changes: u64,
     overview: Arc<Overview>,
 }
 
@@ -112,8 +114,9 @@ impl Console {
     /// The bounds in `scope` are set here.
     pub(super) async fn overview(&self, scope: Scope) -> Result<Arc<Overview>, Refusal> {
         let mut latest = self.latest.lock().await;
+        let changes = self.changes.load(SeqCst);
         if let Some(kept) = &*latest {
-            if kept.scope == scope && kept.at.elapsed() < FRESH_TIME {
+            if kept.scope == scope && kept.changes == changes && kept.at.elapsed() < FRESH_TIME {
                 return Ok(kept.overview.clone());
             }
             sleep_until(kept.at + FRESH_TIME).await;
@@ -131,7 +134,7 @@ impl Console {
         let (nodes, patience) = (table.members.keys().copied().collect(), REPORT_PATIENCE + bearings.period * 4);
         let reports = self.intercom.ask(nodes, &Question::Survey(bounded), patience).await?;
         let overview = Arc::new(Overview::new(&bearings, plot, &reports, self.prices));
-        *latest = Some(Kept { scope, at: Instant::now(), overview: overview.clone() });
+        *latest = Some(Kept { scope, at: Instant::now(), changes, overview: overview.clone() });
         Ok(overview)
     }
 

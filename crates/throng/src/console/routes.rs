@@ -1,11 +1,13 @@
 //! The console's routes. The lobby puts them behind the admin token.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, RawQuery, State};
+use axum::extract::{DefaultBodyLimit, Path, RawQuery, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -61,6 +63,11 @@ async fn record(auditor: Auditor, action: &str, target: &str, detail: &str) -> R
     auditor.record(action, target, detail).await.map_err(unrecorded)
 }
 
+/// Runs an operation on a task of its own. Otherwise an operator who hangs up would leave it done, but not recorded.
+async fn see_through(request: Request, next: Next) -> Response {
+    tokio::spawn(next.run(request)).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()
@@ -84,14 +91,15 @@ fn instance(name: &str) -> Result<Instance, Refused> {
 impl Console {
     pub fn admin_routes(self: &Arc<Self>) -> Router {
         Router::new()
-            .route("/api/admin/game", get(game))
-            .route("/api/admin/zones/{zone}", get(chart))
-            .route("/api/admin/cluster", get(cluster))
             .route("/api/admin/nodes/{node}/drain", post(drain))
             .route("/api/admin/shards/move", post(move_shard))
             .route("/api/admin/shards/release", post(release_shard))
             .route("/api/admin/announcements", post(announce))
             .route("/api/admin/events/{event}", post(stage_event))
+            .route_layer(from_fn(see_through))
+            .route("/api/admin/game", get(game))
+            .route("/api/admin/zones/{zone}", get(chart))
+            .route("/api/admin/cluster", get(cluster))
             .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
             .with_state(self.clone())
     }
@@ -105,6 +113,7 @@ impl Console {
                 return Err(Refused(StatusCode::SERVICE_UNAVAILABLE, cause.into()));
             }
         }
+        self.changes.fetch_add(1, SeqCst);
         Ok(())
     }
 }
