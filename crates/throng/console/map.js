@@ -61,11 +61,16 @@ export class LiveMap {
     this.#followPointer();
   }
 
-  /** The shard at the chosen place. */
-  get shard() {
+  /** The cell at the chosen place. It names the shard that is there, even once the borders have moved. */
+  get cell() {
     if (!this.#shown || !this.place) return undefined;
     const { tile, columns, cells } = this.#shown.chart, [column, row] = this.place.map((along) => Math.floor(along / tile));
-    return shardAt(this.#shown.sketch.shards, cells[row * columns + column]);
+    return cells[row * columns + column];
+  }
+
+  get shard() {
+    const { cell } = this;
+    return this.#shown && cell !== undefined ? shardAt(this.#shown.sketch.shards, cell) : undefined;
   }
 
   /**

@@ -112,11 +112,15 @@ test("in the demo, play and the console go on while every first node is killed",
   const before = await until("all bots are on the map", spread);
   await desk.getByRole("button", { name: "Send the crowd" }).click();
 
-  for (const { id } of first) {
+  // A node that a busy machine stalls starts again under a new id, so only its machine names it for long.
+  for (const { machine } of first) {
     await desk.getByRole("button", { name: "Add a node" }).click();
     await settled(3);
-    await desk.getByRole("button", { name: `Kill node ${id}` }).first().click();
-    await desk.locator("#owners li", { hasText: `Node ${id}` }).waitFor({ state: "detached" });
+    await desk.getByRole("link", { name: "Nodes" }).click();
+    const row = desk.locator("#nodes tr", { hasText: machine });
+    await row.getByRole("button", { name: "Kill node" }).click();
+    await row.waitFor({ state: "detached" });
+    await desk.getByRole("link", { name: "World" }).click();
     await settled(2);
     const since = await tick();
     await until("snapshots come", async () => (await tick()) > since + 10);
@@ -127,14 +131,16 @@ test("in the demo, play and the console go on while every first node is killed",
   await until("the bots close in", async () => (await spread()) < Math.max(before - 20, 50));
 
   // With no front before it, the page must find the other node by itself.
-  const { page } = visitor, [doomed, heir] = await settled(2);
+  const { page } = visitor, [doomed, heir] = await settled(2), { tile, columns, cells } = await admin("zones/sprawl");
   await page.goto(`${doomed.url}/console#token=admin-token`);
   await page.locator("#map-note", { hasText: "players" }).waitFor();
   await page.locator("#map").press("ArrowUp");
-  await page.getByRole("button", { name: "Move shard" }).click();
+  const [move] = await Promise.all([page.waitForRequest("**/shards/move"), page.getByRole("button", { name: "Move shard" }).click()]);
+  // The borders follow the crowd, so the shard's first cell may by now be another shard's.
+  assert.equal(move.postDataJSON().cell, cells[Math.floor(200 / tile) * (columns + 1)]);
   await page.getByRole("button", { name: "Release" }).waitFor();
   await page.getByRole("link", { name: "Nodes" }).click();
-  await page.getByRole("button", { name: `Drain node ${doomed.id}` }).click();
+  await page.locator("#nodes tr", { hasText: doomed.machine }).getByRole("button", { name: "Drain node" }).click();
   await page.getByRole("button", { name: "Drain", exact: true }).click();
   await page.locator("#nodes tr", { hasText: doomed.machine }).waitFor({ state: "detached" });
   await page.waitForResponse((response) => response.url().startsWith(`${heir.url}/api/admin/cluster`) && response.ok());

@@ -33,9 +33,9 @@ function showOwners({ nodes }, { shards }) {
 }
 
 /** @type {(cluster: Cluster, sketch: Sketch, map: LiveMap) => void} */
-function showShard({ nodes }, { instance }, { shard, chosenPlayer }) {
+function showShard({ nodes }, { instance }, { shard, cell, chosenPlayer }) {
   if (!shard) return render(byId("shard"), h("h2", {}, "Shard"), h("p.hint", {}, "Choose a place on the map, by pointer or arrow keys. Brighter shards are busier."));
-  const takers = nodes.filter((node) => node.standing === "active" && node.id !== shard.owner), cell = shard.start;
+  const takers = nodes.filter((node) => node.standing === "active" && node.id !== shard.owner);
   const move = async (/** @type {Record<string, string>} */ { to, hold }) => {
     await call("POST", "shards/move", { instance, cell, to: Number(to), hold_s: Number(hold) });
     return `Node ${to} has the shard`;
