@@ -5,7 +5,7 @@ import { Player, distance, metric, run, serve, until } from "./stage.js";
 test("a player who agrees plays and talks in an instance on a host, and plays on when that is killed", async (t) => {
   const url = await serve(t, "--allow-hosts", "--workload", "yard");
   run(t, "bots", url, "--count", "4", "--behaviour", "idle", "--consent");
-  const ada = await Player.open(t, url, { width: 200, height: 150 });
+  const ada = await Player.open(t, url);
   await ada.signIn("Ada");
   await ada.page.check("#consent");
   await ada.enter();

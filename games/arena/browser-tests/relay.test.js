@@ -7,7 +7,7 @@ test("a player who agrees plays through a relay, and plays on when it is killed"
   // One rider alone would save the server nothing.
   run(t, "bots", url, "--count", "20", "--consent");
   const host = run(t, "host", url);
-  const ada = await Player.open(t, url, { width: 200, height: 150 });
+  const ada = await Player.open(t, url);
   await ada.signIn("Ada");
   assert.equal(await ada.page.isChecked("#consent"), false);
   await ada.page.check("#consent");
