@@ -116,7 +116,7 @@ def judge(load: Load, usage: dict[str, float], report: dict[str, Any]) -> Run:
         f"{report.get('joined')} joined": report.get("joined", load.players) == load.players,
         f"{report.get('disconnects')} lost": report.get("disconnects", 0) == 0,
         f"{rate} snapshots a second": rate >= 0.97 * tick_rate,
-        f"p99 of {p99} ms": p99 is not None and p99 <= limit_ms,
+        f"p99 of {p99 and round(p99)} ms": p99 is not None and p99 <= limit_ms,
         f"{bounds:.1%} within bounds": bounds >= 0.99,
         f"{shots or 0:.1%} of shots shown": shots is None or shots >= 0.99,
     }
